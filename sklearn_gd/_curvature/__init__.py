@@ -1,0 +1,1 @@
+"""Models of J's curvature. They steer the descent, and say how far it has left to go."""

@@ -1,0 +1,122 @@
+"""Choose a curvature model by its price, and replace it when that would pay.
+
+A better model saves steps but costs time to build. As with renting or buying, we buy
+one once the steps have cost about as much, and only if enough steps remain. Prices
+are estimates from sizes, never timings, so the same input always gives the same fit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import exp, inf, log
+
+from sklearn_gd._curvature.models import Model
+from sklearn_gd._descent.loop import Point
+from sklearn_gd._types import Floats
+
+FIRST_BUDGET = 4  # steps' worth of time that the first model may cost
+STALE_FALL = 0.8  # an inexact model is built again once J has fallen by this factor
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One way to build a model."""
+
+    seconds: float
+    build: Callable[[Point], Model | None]  # None if it proves unfit for this data
+    #: Whether a fresh build gives Newton's own step.
+    is_exact: bool = False
+    #: How far the model may overstate the curvature, because it saw only some rows.
+    margin: float = 1.0
+    #: The largest change in a row's score that a move makes. None if that is no matter.
+    reach: Callable[[Floats], float] | None = None
+
+
+class Ladder:
+    """The curvature model in use, among `rungs` that run from worst to best."""
+
+    def __init__(self, rungs: list[Rung], step_seconds: float, constant: bool) -> None:
+        self.version = 0
+        self._rungs = rungs
+        self._step_seconds = step_seconds
+        self._constant = constant  # the curvature is the same everywhere
+        self._level = self._affordable(FIRST_BUDGET * step_seconds, lowest=0)
+        self._steps = 0
+        self._gaps: list[float] = []  # since the last build
+        self._built_at: Point | None = None
+        self._solved_at: Point | None = None
+
+    def newton_move(self, point: Point) -> Floats:
+        """Return the move to the model's minimum."""
+        self.gap(point)
+        return self._move
+
+    def gap(self, point: Point) -> float:
+        """Estimate J - J*, taking the model at its word."""
+        if point is not self._solved_at:
+            if self._built_at is None or not self.model.covers(point):
+                self._build(point, self._level)
+            self._move, gap = self.model.minimum(point)
+            self._gap = gap * self._rungs[self._level].margin
+            self._solved_at = point
+        return self._gap
+
+    def confirmed_gap(self, point: Point) -> float:
+        """Estimate J - J*, allowing for the curvature to have changed since the build."""
+        gap, reach = self.gap(point), self._rungs[self._level].reach
+        if reach is None or self._built_at is None or point is self._built_at:
+            return gap
+        # The log loss's curvature changes by at most a factor of e per unit of score.
+        drift = reach(point.theta - self._built_at.theta)
+        if drift < 2:
+            return gap * exp(drift)
+        self._build(point, self._level)
+        return self.gap(point)
+
+    def review(self, point: Point, target: float) -> None:
+        """After a step, build a new model if that should reach `target` sooner."""
+        self._steps += 1
+        self._gaps.append(self.gap(point))
+        if len(self._gaps) < 2 or self._built_at is None or point is self._built_at:
+            return
+        level = self._affordable(2 * self._steps * self._step_seconds, self._level)
+        rung = self._rungs[level]
+        if level == self._level:
+            stale = rung.is_exact or point.value < STALE_FALL * self._built_at.value
+            paid_for = rung.seconds <= 2 * len(self._gaps) * self._step_seconds
+            if self._constant or not (stale and paid_for):
+                return
+        if (self._steps_to(target) - 2) * self._step_seconds > rung.seconds:
+            self._build(point, level)
+            self._gaps.append(self.gap(point))
+
+    def improve(self, point: Point) -> bool:
+        """Build a better or fresher model, whatever its price."""
+        level = min(self._level + 1, len(self._rungs) - 1)
+        if level == self._level and (self._constant or point is self._built_at):
+            return False
+        self._build(point, level)
+        return True
+
+    def _affordable(self, budget: float, lowest: int) -> int:
+        levels = range(lowest, len(self._rungs))
+        return max((i for i in levels if self._rungs[i].seconds <= budget), default=lowest)
+
+    def _steps_to(self, target: float) -> float:
+        """Extrapolate the last few gaps."""
+        recent = self._gaps[-max(3, len(self._gaps) // 3) :]
+        if recent[-1] <= target:
+            return 0
+        if not (0 < target < recent[-1] < recent[0] < inf):
+            return inf
+        rate = log(recent[0] / recent[-1]) / (len(recent) - 1)
+        return log(recent[-1] / target) / rate
+
+    def _build(self, point: Point, level: int) -> None:
+        while (model := self._rungs[level].build(point)) is None:
+            level += 1
+        self.model: Model = model
+        self._level, self._built_at, self._solved_at = level, point, None
+        self._gaps = []
+        self.version += 1

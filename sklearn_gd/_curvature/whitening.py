@@ -1,0 +1,93 @@
+"""Factor a Gram matrix to the accuracy of the data behind it.
+
+A Gram matrix squares the condition number, so its Cholesky factor cannot see
+directions weaker than about 1e-8. We factor only what it sees well. What is left
+of the other columns is measured again, on the rows, and factored in turn. A
+direction that proves no stronger than the rounding of its own columns is null.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from sklearn_gd._types import Floats
+
+#: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
+Measure = Callable[[Floats], tuple[Floats, Floats]]
+
+
+class Split(NamedTuple):
+    """Directions as lines: `strong` ones of unit curvature, and `weak` leftovers."""
+
+    strong: Floats
+    weak: Floats
+
+
+def split(gram: Floats, noise: Floats, eps: float) -> Split:
+    """Separate the directions that a Gram matrix resolves from those it does not.
+
+    `noise` is each column's rounding, and `eps` that of the matrix.
+    """
+    least_pivot = 3 * eps**0.5
+    scale = np.maximum(np.sqrt(gram.diagonal()), noise / least_pivot**0.5)
+    scale[scale == 0] = 1.0
+    # The transpose of a symmetric matrix is the same, in LAPACK's memory order.
+    scaled = (gram / scale / scale[:, None]).T
+    factor, order, rank, _ = lapack.dpstrf(scaled, least_pivot, lower=1, overwrite_a=1)
+    if rank == 1 and factor[0, 0] ** 2 <= least_pivot:
+        rank = 0  # LAPACK does not test the first pivot
+    order -= 1
+    lines = np.zeros(gram.shape)
+    if rank:
+        inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=1)[0])
+        lines[:rank, order[:rank]] = inverse
+        lines[rank:, order[:rank]] = -factor[rank:, :rank] @ inverse
+    lines[np.arange(rank, len(gram)), order[rank:]] = 1.0
+    lines /= scale
+    return Split(lines[:rank], lines[rank:][gram.diagonal()[order[rank:]] > 0])
+
+
+def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
+    """Return lines T for which TᵀT is the Gram matrix's pseudo-inverse.
+
+    A move along them adds nothing to the coefficients that the data cannot see, so a
+    descent from zero ends at the solution of least norm.
+    """
+    strong, weak = first
+    null = weak[:0]
+    while len(weak):
+        outer, inner = measure(weak)
+        overlap = outer @ strong.T
+        weak = weak - overlap @ strong
+        inner = inner - overlap @ overlap.T
+        rounding = np.linalg.norm(weak * noise, axis=1)
+        alive = inner.diagonal() > rounding**2
+        null = np.vstack([null, weak[~alive]])
+        if not alive.any():
+            break
+        more = split(inner[np.ix_(alive, alive)], rounding[alive], eps)
+        if not len(more.strong):
+            null = np.vstack([null, weak[alive]])
+            break
+        strong = np.vstack([strong, more.strong @ weak[alive]])
+        weak = more.weak @ weak[alive]
+    return _orthogonal_to(null, strong, noise) if len(null) else strong
+
+
+def _orthogonal_to(null: Floats, lines: Floats, noise: Floats) -> Floats:
+    """Add null directions to `lines` until their coefficients are as short as can be."""
+    # An entry within its own error is zero. Left in, it could outweigh the true ones
+    # if its column has small units.
+    error = np.outer(np.linalg.norm(null * noise, axis=1), np.hypot.reduce(lines, axis=0))
+    null = np.where(np.abs(null) > error, null, 0.0)
+    null = null[null[:, :-1].any(axis=1)]
+    if not len(null):
+        return lines
+    basis, triangle = qr(null[:, :-1].T, mode="economic", check_finite=False)
+    shares = solve_triangular(triangle, (lines[:, :-1] @ basis).T, check_finite=False)
+    shortened: Floats = lines - shares.T @ null
+    return shortened

@@ -1,0 +1,1 @@
+"""The data layer. Its one job: run a function over blocks of rows and add the results."""

@@ -1,0 +1,61 @@
+"""Where the blocks live: the interface, and the version for this process's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import iadd
+from typing import Any, Protocol, TypeAlias
+
+from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.threads import Threads
+
+#: What a function of a block returns: numbers, fresh arrays or lists, to be combined.
+Totals: TypeAlias = tuple[Any, ...]
+Combine: TypeAlias = Callable[[Any, Any], Any]
+
+
+class Pieces(Protocol):
+    """A collection of blocks."""
+
+    threads: Threads
+
+    def map(self, function: Callable[[Any], Any]) -> Pieces:
+        """Replace each piece by `function` of it."""
+
+    def split(self, n_scores: int, min_rows: int = 0) -> Pieces:
+        """Have `reduce` see blocks that fit in cache."""
+
+    def reduce(self, function: Callable[[Any], Totals], combine: Combine = ...) -> Totals:
+        """Combine `function`'s results over all pieces, in order and entry by entry."""
+
+
+def fold(results: Iterable[Totals], combine: Combine) -> Totals:
+    """Combine tuples entry by entry."""
+    return reduce(lambda left, right: tuple(map(combine, left, right)), results)
+
+
+class LocalPieces:
+    """Blocks in this process, shared out among threads."""
+
+    def __init__(self, pieces: list[Any], threads: Threads) -> None:
+        self.pieces = pieces
+        self.threads = threads
+
+    def map(self, function: Callable[[Any], Any]) -> LocalPieces:
+        (pieces,) = self.reduce(lambda piece: ([function(piece)],))
+        return LocalPieces(pieces, self.threads)
+
+    def split(self, n_scores: int, min_rows: int = 0) -> LocalPieces:
+        blocks: list[Block] = []
+        for piece in self.pieces:
+            blocks += piece.split(n_scores, min_rows)
+        return LocalPieces(blocks, self.threads)
+
+    def reduce(self, function: Callable[[Any], Totals], combine: Combine = iadd) -> Totals:
+        if len(self.pieces) == 1:
+            return function(self.pieces[0])
+        shares = self.threads.share(
+            lambda pieces: fold(map(function, pieces), combine), self.pieces
+        )
+        return fold(shares, combine)

@@ -1,0 +1,126 @@
+"""The training rows as the mathematics sees them: something to sum functions over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import iadd
+from typing import TypeAlias
+
+import numpy as np
+
+from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.pieces import Combine, LocalPieces, Pieces, Totals
+from sklearn_gd._types import EPS, Array
+
+Transform: TypeAlias = Callable[[Block], Block]
+
+# Up to this many values, a converted copy is cheaper than converting on every pass.
+COPY_LIMIT = 1 << 21
+
+# A sample takes short runs of rows, which are quick to read in either memory order.
+RUN_LENGTH = 16
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Blocks of rows, read through a chain of transforms that leaves them unchanged."""
+
+    pieces: Pieces
+    n_rows: int  # not counting rows of zero weight
+    n_columns: int
+    n_values: int
+    n_scores: int  # for each row: outputs or classes
+    total_weight: float
+    is_sparse: bool
+    in_memory: bool = True  # NumPy or SciPy, in this process
+    data_eps: float = EPS  # the rounding of X as the user stored it
+    eps: float = EPS  # the rounding of arithmetic on a block
+    finest_eps: float = EPS  # the least that its device can make that
+    transforms: tuple[Transform, ...] = ()
+
+    def reduce(
+        self,
+        function: Callable[[Block], Totals],
+        combine: Combine = iadd,
+        min_rows: int = 0,
+    ) -> Totals:
+        """Add up, or otherwise combine, `function`'s results over all blocks."""
+        blocks = self._blocks
+        if min_rows and not self.is_sparse:
+            blocks = self.pieces.split(self.n_scores, min_rows)
+        if self.transforms:
+            function = partial(_apply, (*self.transforms, function))
+        return blocks.reduce(function, combine)
+
+    def through(self, *transforms: Transform) -> Rows:
+        """Return these rows with each block transformed as it is read."""
+        rows = replace(self, transforms=self.transforms + transforms)
+        cheap = self.is_sparse or self.n_values <= COPY_LIMIT
+        return rows.stored() if cheap and self.in_memory else rows
+
+    def stored(self) -> Rows:
+        """Apply the transforms now, and keep the result."""
+        pieces = self._blocks.map(partial(_apply, self.transforms))
+        return replace(self, pieces=pieces, transforms=())
+
+    def columns(self, index: Array) -> Rows:
+        """Return these rows with only some of their columns."""
+        n_values = self.n_values * len(index) // self.n_columns
+        narrowed = replace(self, n_columns=len(index), n_values=n_values)
+        rows = narrowed.through(lambda block: block.columns(index))
+        if self.is_sparse:
+            (n_values,) = rows.reduce(lambda block: (block.n_values,))
+            rows = replace(rows, n_values=n_values)
+        return rows
+
+    def gather(self, count: int) -> Block:
+        """Copy about `count` rows, spread over all, into one block."""
+        fraction = count / self.n_rows
+        (blocks,) = self.pieces.reduce(lambda piece: ([_thinned(piece, fraction)],))
+        block: Block = _apply(self.transforms, type(blocks[0]).stack(blocks))
+        return block
+
+    def sample(self, count: int) -> Rows:
+        """Return about `count` rows, held in this process."""
+        block = self.gather(count)
+        n_rows = block.X.shape[0]
+        weight = n_rows if block.weight is None else block.xp.sum(block.weight)
+        return replace(
+            self,
+            pieces=LocalPieces([block], self.pieces.threads),
+            n_rows=n_rows,
+            n_values=block.n_values,
+            total_weight=float(weight),
+            in_memory=block.xp is np,
+            transforms=(),
+        )
+
+    @cached_property
+    def _blocks(self) -> Pieces:
+        return self.pieces.split(self.n_scores)
+
+
+def _apply(functions: tuple[Callable[[Block], Array], ...], block: Array) -> Array:
+    for function in functions:
+        block = function(block)
+    return block
+
+
+def _thinned(block: Block, fraction: float) -> Block:
+    """Take `fraction` of the rows that have weight, the same ones every time."""
+    if fraction >= 1:
+        return block
+    counted = None if block.weight is None else block.counted_rows()
+    n_rows = block.X.shape[0] if counted is None else len(counted)
+    count = int(np.ceil(fraction * n_rows))
+    run = min(RUN_LENGTH, count // 256 + 1)
+    runs = np.arange(-(-count // run))
+    # One run from each stretch, at an irrational offset that no period can follow.
+    stretch = n_rows / max(len(runs), 1)
+    starts = runs * stretch + runs * GOLDEN_RATIO % 1 * max(stretch - run, 0)
+    index = (starts.astype(np.intp)[:, None] + np.arange(run)).ravel()
+    index = index[index < n_rows]
+    return block.take(index if counted is None else counted[index])

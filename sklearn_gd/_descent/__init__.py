@@ -1,0 +1,1 @@
+"""Gradient descent on any function. Knows neither scikit-learn nor X."""

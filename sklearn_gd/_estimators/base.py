@@ -1,0 +1,341 @@
+"""What the two estimators share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_gd._data.threads import borrowed_threads
+from sklearn_gd._descent.loop import Outcome
+from sklearn_gd._estimators.features import read_features
+from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, report
+from sklearn_gd._estimators.prediction import Finish, predict_chunk, predict_rows
+from sklearn_gd._estimators.progress import Progress
+from sklearn_gd._estimators.training_set import TrainingSet, is_dask, read_training_set
+from sklearn_gd._objective.cost import Cost
+from sklearn_gd._objective.fitting import Fit, Settings, fit
+from sklearn_gd._objective.losses import Loss
+from sklearn_gd._objective.penalty import Penalty
+from sklearn_gd._sklearn import (
+    Interval,
+    StrOptions,
+    check_feature_names,
+    check_n_features,
+    check_same_namespace,
+    fit_context,
+    get_namespace_and_device,
+    move_to,
+    to_numpy,
+)
+from sklearn_gd._types import Array, Floats
+
+MAX_COEFFICIENTS = 100_000_000
+RANDOM_INIT_SCALE = 0.01
+
+Alpha = float | Literal["auto"]
+DirectionName = Literal["auto", "gradient", "scaled", "accelerated"]
+Init = Literal["zeros", "random"]
+
+
+class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
+    """A linear model fitted by batch gradient descent."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
+        "l2": [Interval(Real, 0, None, closed="left")],
+        "l1": [Interval(Real, 0, None, closed="left")],
+        "positive": ["boolean"],
+        "fit_intercept": ["boolean"],
+        "direction": [StrOptions({"auto", "gradient", "scaled", "accelerated"})],
+        "init": [StrOptions({"zeros", "random"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "warm_start": ["boolean"],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+    _labelled: ClassVar[bool]
+
+    alpha: Alpha
+    l2: float
+    l1: float
+    positive: bool
+    fit_intercept: bool
+    direction: DirectionName
+    init: Init
+    tol: float
+    max_iter: int
+    warm_start: bool
+    random_state: Any
+    verbose: int
+
+    coef_: Array
+    intercept_: Array
+    n_features_in_: int
+    n_iter_: int
+    converged_: bool
+    loss_curve_: list[float]
+
+    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit the model. If that fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Training data. May also be a memory map, a Dask collection or, with array
+            API dispatch on, an array on another device.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets, or class labels. Only regression takes several targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts a row twice.
+        coef_init : array-like of the shape of `coef_`, default=None
+            Coefficients to start from, in place of `init` or a warm start.
+        intercept_init : array-like of the shape of `intercept_`, default=None
+            The intercept to start from.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Raises
+        ------
+        DivergenceError
+            If a numeric `alpha` makes the cost grow without bound.
+        """
+        progress = Progress(self, X, y, sample_weight)
+        with progress.fit_task(), self._restored_on_error():
+            settings = self._settings()
+            with self._cost(X, y, sample_weight) as (cost, data):
+                start = self._start(cost, data, coef_init, intercept_init)
+                attributes = partial(self._attributes, data)
+                settings.single = data.rows.data_eps > 1e-10
+                if progress.has_audience:
+                    settings.listener = partial(progress.step, attributes)
+                result = fit(cost, start, settings)
+            self._finish(result, settings)
+            vars(self).update(attributes(result.theta))
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters of this estimator.
+
+        Parameters
+        ----------
+        **params : dict
+            Estimator parameters.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        for name in params:
+            if name in FOREIGN_PARAMETERS and not hasattr(self, name):
+                raise ValueError(
+                    f"Invalid parameter {name!r} for {type(self).__name__}. "
+                    + FOREIGN_PARAMETERS[name]
+                )
+        super().set_params(**params)
+        return self
+
+    @property
+    def penalty(self) -> str | None:
+        """Which penalties are in force: `"l1"`, `"l2"`, `"elasticnet"` or None.
+
+        Read-only. `SelectFromModel` looks here to choose its threshold.
+        """
+        if self.l1:
+            return "elasticnet" if self.l2 else "l1"
+        return "l2" if self.l2 else None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.array_api_support = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _loss(self, data: TrainingSet) -> Loss:
+        raise NotImplementedError
+
+    def _shaped(self, data: TrainingSet, coef: Array, intercept: Array) -> dict[str, Any]:
+        """Return the fitted attributes, given 2-D coefficients and 1-D intercepts."""
+        raise NotImplementedError
+
+    def _settings(self) -> Settings:
+        rate = None if isinstance(self.alpha, str) else float(self.alpha)
+        direction = self.direction
+        if direction == "auto":
+            direction = "gradient" if rate else "accelerated"
+        if rate and direction == "accelerated":
+            raise ValueError(
+                "direction='accelerated' needs alpha='auto': no fixed rate is sure to be "
+                "stable along it. With a numeric alpha, use 'gradient' or 'scaled'."
+            )
+        return Settings(rate, direction, float(self.tol), int(self.max_iter))
+
+    @contextmanager
+    def _cost(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> Iterator[tuple[Cost, TrainingSet]]:
+        """Check the data, note its feature names, and hold threads to pass over it."""
+        name = type(self).__name__
+        if y is None:
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        self._names_before = getattr(self, "feature_names_in_", None)
+        check_feature_names(self, X._meta if is_dask(X) else X, reset=True)
+        with borrowed_threads(not _is_on_device(X)) as threads:
+            data = read_training_set(
+                X,
+                y,
+                sample_weight,
+                labelled=self._labelled,
+                class_weight=getattr(self, "class_weight", None),
+                estimator_name=name,
+                feature_names=getattr(self, "feature_names_in_", None),
+                threads=threads,
+            )
+            rows, total = data.rows, data.total_weight
+            if rows.n_scores * rows.n_columns > MAX_COEFFICIENTS:
+                raise ValueError(
+                    f"{rows.n_scores:,} classes or targets by {rows.n_columns:,} features "
+                    f"is past the limit of {MAX_COEFFICIENTS:,} coefficients."
+                )
+            penalty = Penalty(self.l2 / total, self.l1 / total, bool(self.positive))
+            intercept = bool(self.fit_intercept)
+            yield (
+                Cost(rows, self._loss(data), penalty, intercept, data.require_finite),
+                data,
+            )
+
+    def _start(
+        self, cost: Cost, data: TrainingSet, coef_init: Any, intercept_init: Any
+    ) -> Floats:
+        theta = np.zeros(cost.shape)
+        if self.warm_start and self._can_resume(data):
+            theta = self._theta()
+        elif self.init == "random":
+            theta = check_random_state(self.random_state).normal(size=cost.shape)
+            theta *= RANDOM_INIT_SCALE
+            if cost.loss.couples_scores:
+                theta -= theta.mean(axis=0)
+        if coef_init is not None:
+            theta[:, :-1] = _initial_values(coef_init, "coef_init", theta[:, :-1].shape)
+        if intercept_init is not None:
+            theta[:, -1] = _initial_values(intercept_init, "intercept_init", (len(theta),))
+            if not self.fit_intercept and theta[:, -1].any():
+                raise ValueError("intercept_init must be zero when fit_intercept=False.")
+        if not self.fit_intercept:
+            theta[:, -1] = 0.0
+        if self.positive:
+            theta[:, :-1] = np.maximum(theta[:, :-1], 0.0)
+        return theta
+
+    def _can_resume(self, data: TrainingSet) -> bool:
+        """Whether the last fit had the same columns and classes. If not, start afresh."""
+        classes = to_numpy(self.classes_) if hasattr(self, "classes_") else None
+        return (
+            hasattr(self, "coef_")
+            and self._theta().shape == (data.rows.n_scores, data.rows.n_columns + 1)
+            and np.array_equal(classes, data.classes)
+            and np.array_equal(self._names_before, getattr(self, "feature_names_in_", None))
+        )
+
+    def _finish(self, result: Fit, settings: Settings) -> None:
+        report(result, settings, type(self).__name__)
+        self.loss_curve_ = [float(value) for value in result.curve]
+        self.n_iter_ = len(result.curve) - 1
+        self.converged_ = result.outcome is Outcome.CONVERGED
+
+    def _attributes(self, data: TrainingSet, theta: Floats) -> dict[str, Any]:
+        """Return the attributes of a model with these coefficients, on X's device."""
+        template = data.template
+        dtype = np.float32 if data.rows.data_eps > 1e-10 else np.float64
+        coef, intercept = theta[:, :-1].astype(dtype, order="C"), theta[:, -1].astype(dtype)
+        if template.xp is not np:
+            coef, intercept = move_to(
+                coef, intercept, xp=template.xp, device=template.X.device
+            )
+        return self._shaped(data, coef, intercept) | {"n_features_in_": data.rows.n_columns}
+
+    def _theta(self) -> Floats:
+        coef, intercept = self.coef_, self.intercept_
+        if not isinstance(coef, np.ndarray):
+            coef, intercept = to_numpy(coef), to_numpy(intercept)
+        theta = np.empty((coef.size // coef.shape[-1], coef.shape[-1] + 1))
+        theta[:, :-1], theta[:, -1] = coef, intercept
+        return theta
+
+    @contextmanager
+    def _restored_on_error(self) -> Iterator[None]:
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        finally:
+            vars(self).pop("_names_before", None)
+
+    def _predict(self, X: Any, finish: Finish, method: str) -> Array:
+        """Return `finish` of X's scores: lazily, if X is a Dask collection."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        name, names = type(self).__name__, getattr(self, "feature_names_in_", None)
+        single = self._is_single()
+        predict = partial(predict_rows, self._theta(), single, finish, names)
+        if is_dask(X):
+            from sklearn_gd._data.dask import map_rows
+
+            check_feature_names(self, X._meta, reset=False)
+            check_n_features(self, np.empty((1, X.shape[1])), reset=False)
+            return map_rows(partial(predict_chunk, predict, name), X)
+        check_same_namespace(X, self, attribute="coef_", method=method)
+        if names is not None or type(X) is not np.ndarray:
+            check_feature_names(self, X, reset=False)
+        block = read_features(X, name)
+        if block.X.shape[1] != self.n_features_in_:
+            check_n_features(self, block.X, reset=False)
+        return predict(block)
+
+    def _is_single(self) -> bool:
+        xp = (
+            np
+            if isinstance(self.coef_, np.ndarray)
+            else get_namespace_and_device(self.coef_)[0]
+        )
+        return bool(self.coef_.dtype == xp.float32)
+
+
+def _is_on_device(X: Any) -> bool:
+    return not (isinstance(X, np.ndarray) or is_dask(X)) and get_namespace_and_device(X)[1]
+
+
+def _initial_values(values: Any, name: str, shape: tuple[int, ...]) -> Array:
+    if _is_on_device(values):
+        values = to_numpy(values)
+    values = check_array(np.atleast_1d(values), ensure_2d=False, input_name=name)
+    if values.shape not in (shape, shape[1:] if shape[0] == 1 else shape):
+        raise ValueError(f"{name} has shape {values.shape}, but this fit needs {shape}.")
+    return values

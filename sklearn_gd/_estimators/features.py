@@ -1,0 +1,83 @@
+"""Check X, and say which column is at fault."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from sklearn_gd._data.blocks import Block, DeviceBlock, SparseBlock
+from sklearn_gd._sklearn import get_namespace_and_device
+from sklearn_gd._types import Array
+
+
+def read_features(X: Any, estimator_name: str) -> Block:
+    """Return X as a block. A numeric array is neither copied, converted nor read."""
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(np.float64).filled(np.nan)
+    if not _is_plain(X):
+        options: dict[str, Any] = {"dtype": "numeric"}
+        if hasattr(X, "columns") and hasattr(X, "dtypes"):
+            _require_numeric_columns(X)
+            options["dtype"] = [np.float64, np.float32]
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            ensure_all_finite=False,
+            estimator=estimator_name,
+            input_name="X",
+            **options,
+        )
+    if sparse.issparse(X):
+        return SparseBlock(sparse.csr_array(X))
+    if not isinstance(X, np.ndarray):
+        return DeviceBlock(X, xp=get_namespace_and_device(X)[0])
+    if X.dtype.kind in "mM":
+        raise ValueError(f"X holds dates or durations ({X.dtype}). {_DATE_REMEDY}")
+    return Block(np.asarray(X, dtype=None if X.dtype.kind in "biuf" else np.float64))
+
+
+def non_finite_error(counts: Array, names: Array | None) -> ValueError:
+    """Describe the NaNs and infinities that were counted in each column."""
+    columns = np.flatnonzero(counts)
+    labels = [repr(names[j]) if names is not None else str(j) for j in columns[:5]]
+    return ValueError(
+        "Input X contains NaN (a missing value) or infinity in "
+        f"column{'s' * (len(columns) > 1)} {', '.join(labels)}{', ...' * (len(columns) > 5)}. "
+        "Drop those rows, or fill them in, for example with sklearn.impute.SimpleImputer."
+    )
+
+
+_DATE_REMEDY = "Convert them to numbers, such as days since a starting date."
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether `check_array`, which takes longer than a small fit, has nothing to do."""
+    return (
+        type(X) in (np.ndarray, np.memmap)
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype.kind in "biuf"
+    )
+
+
+def _require_numeric_columns(frame: Any) -> None:
+    """Refuse a pandas or polars column that does not hold numbers."""
+    for position, dtype in enumerate(frame.dtypes):
+        is_pandas = hasattr(dtype, "kind")
+        if dtype.kind in "biufc" if is_pandas else dtype.is_numeric():
+            continue
+        name = frame.columns[position]
+        values = np.asarray(frame.iloc[:, position] if is_pandas else frame[name])
+        if dtype.kind in "mM" if is_pandas else dtype.is_temporal():
+            raise ValueError(f"Column {name!r} of X holds dates or times. {_DATE_REMEDY}")
+        try:
+            values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {name!r} of X holds something other than numbers ({error}). "
+                "Encode text or categories, for example with OneHotEncoder in a "
+                "ColumnTransformer; convert dates to numbers; fill in missing values."
+            ) from None

@@ -1,0 +1,153 @@
+"""Linear regression."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
+from sklearn_gd._estimators.prediction import by_row, first_line
+from sklearn_gd._estimators.training_set import TrainingSet
+from sklearn_gd._objective.losses import Loss, SquaredLoss
+from sklearn_gd._types import Array
+
+
+class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type: ignore[misc]
+    """Least squares, fitted by batch gradient descent.
+
+    With sample weights u, it minimises::
+
+        J = [ Σ u·½(w·x + b - y)² + (l2/2)·‖w‖² + l1·‖w‖₁ ] / Σ u
+
+    The defaults define the same model as `LinearRegression()`.
+
+    Parameters
+    ----------
+    alpha : "auto" or float, default="auto"
+        The learning rate. It is not the penalty that `Ridge` calls `alpha`: that is
+        `l2`. A number takes the textbook step θ ← θ - α∇J(θ) on all rows. "auto"
+        reaches the optimum quickly, with no need to scale the features.
+
+    l2 : float, default=0.0
+        The strength of the L2 penalty: `Ridge`'s `alpha`.
+
+    l1 : float, default=0.0
+        The strength of the L1 penalty: `Lasso`'s `alpha` times the number of rows.
+
+    positive : bool, default=False
+        Keep the coefficients, but not the intercept, at zero or above.
+
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is never penalised.
+
+    direction : {"auto", "gradient", "scaled", "accelerated"}, default="auto"
+        Which way each step goes. "gradient" uses the features as given, and "scaled"
+        steps as if they were standardised. "accelerated" corrects for curvature and
+        needs `alpha="auto"`. "auto" is "gradient" for a numeric `alpha`, and otherwise
+        "accelerated". The direction never changes the objective.
+
+    init : {"zeros", "random"}, default="zeros"
+        Where to start. "random" draws from a normal distribution of deviation 0.01.
+
+    tol : float, default=1e-8
+        The largest estimated relative gap (J - J*)/J at which to stop. With a numeric
+        `alpha`, `tol=0` takes exactly `max_iter` steps and does not warn.
+
+    max_iter : int, default=10_000
+        The largest number of steps.
+
+    warm_start : bool, default=False
+        Start from the last fit, if its columns and classes were the same.
+
+    random_state : int, RandomState instance or None, default=None
+        Used only by `init="random"`.
+
+    verbose : int, default=0
+        1 prints J at steps 1 to 10, 20, 30 and so on; 2 prints it at every step.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, in the units of X. They are 2-D if y was.
+
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept.
+
+    n_features_in_ : int
+        The number of features seen in `fit`.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that were all strings.
+
+    n_iter_ : int
+        The number of steps taken.
+
+    converged_ : bool
+        Whether the fit was found to be within `tol` of the optimum.
+
+    loss_curve_ : list of float
+        J at the start, then after each step.
+
+    Examples
+    --------
+    >>> from sklearn_gd import GDLinearRegression
+    >>> model = GDLinearRegression().fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.predict([[10]]).round(6)
+    array([21.])
+    """
+
+    _labelled = False
+
+    def __init__(
+        self,
+        alpha: Alpha = "auto",
+        *,
+        l2: float = 0.0,
+        l1: float = 0.0,
+        positive: bool = False,
+        fit_intercept: bool = True,
+        direction: DirectionName = "auto",
+        init: Init = "zeros",
+        tol: float = 1e-8,
+        max_iter: int = 10_000,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.l2 = l2
+        self.l1 = l1
+        self.positive = positive
+        self.fit_intercept = fit_intercept
+        self.direction = direction
+        self.init = init
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def predict(self, X: Any) -> Array:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The rows. For a Dask collection, the result is a lazy Dask array.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions.
+        """
+        flat = getattr(self, "coef_", None) is not None and self.coef_.ndim == 1
+        return self._predict(X, first_line if flat else by_row, "predict")
+
+    def _loss(self, data: TrainingSet) -> Loss:
+        return SquaredLoss()
+
+    def _shaped(self, data: TrainingSet, coef: Array, intercept: Array) -> dict[str, Any]:
+        if data.is_flat:
+            coef, intercept = coef[0, :], intercept[0]
+        return {"coef_": coef, "intercept_": intercept}

@@ -1,0 +1,76 @@
+"""Tell the user how a fit ended, and what to try."""
+
+from __future__ import annotations
+
+import warnings
+
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_gd._descent.loop import Outcome
+from sklearn_gd._errors import DivergenceError
+from sklearn_gd._objective.fitting import Fit, Settings
+
+# What people bring from scikit-learn, and what does the same job here.
+FOREIGN_PARAMETERS = {
+    "C": "Use l2 = 1/C (or, for an L1 penalty, l1 = 1/C with l2 = 0).",
+    "penalty": "Set the strengths l2 and l1 instead; both zero means no penalty.",
+    "l1_ratio": "Set both strengths: l1 = strength * l1_ratio, "
+    "l2 = strength * (1 - l1_ratio).",
+    "solver": "The solver is always gradient descent; alpha and direction choose its kind.",
+    "learning_rate": "The learning rate is alpha.",
+    "eta0": "The learning rate is alpha.",
+}
+
+
+def report(result: Fit, settings: Settings, estimator_name: str) -> None:
+    """Raise for divergence, and warn of any other end short of the optimum."""
+    outcome, rate, safe = result.outcome, settings.rate, result.safe_rate
+    if outcome is Outcome.DIVERGED:
+        raise DivergenceError(_divergence(result, settings), result.curve, safe or 0.0)
+    if outcome in (Outcome.CONVERGED, Outcome.STOPPED) or (rate and not settings.tol):
+        return
+    steps = len(result.curve) - 1
+    if outcome is Outcome.UNBOUNDED:
+        text = (
+            "the classes are separable (at least one from all the rest), so with l2=0 the "
+            "cost has no minimum and the coefficients would grow for ever. The size of "
+            "those returned is arbitrary. To deal with the separation, set l2 above zero, "
+            "such as l2=1."
+        )
+    elif outcome is Outcome.STALLED:
+        text = (
+            f"after {steps} steps, rounding error stopped progress short of "
+            f"tol={settings.tol:g}. Look for extreme outliers or nearly dependent columns, "
+            "or raise l2 or tol."
+        )
+    elif rate is None or safe is None:
+        text = f"it ran out of steps at max_iter={steps}. Raise max_iter"
+        accelerated = settings.direction == "accelerated"
+        text += " or l2." if accelerated else ", or use direction='auto'."
+    elif outcome is Outcome.OSCILLATING:
+        text = (
+            f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots. "
+            f"Try alpha={min(safe, rate) / 2:.2g} (any rate below {safe:.3g} is sure to "
+            "converge), or alpha='auto'."
+        )
+    else:
+        text = f"it ran out of steps at max_iter={steps}, with alpha={rate:g} too slow. "
+        if rate < safe / 2:
+            text += f"Try alpha={0.9 * safe:.2g} (any rate below {safe:.3g} is safe), or "
+        else:
+            text += (
+                f"Rates above {safe:.3g} may be unstable, so standardise the features, or "
+            )
+        text += "raise max_iter, or use alpha='auto'."
+    warnings.warn(f"{estimator_name} did not converge: {text}", ConvergenceWarning, 5)
+
+
+def _divergence(result: Fit, settings: Settings) -> str:
+    curve, safe = result.curve, result.safe_rate or 0.0
+    return (
+        f"Gradient descent diverged: with alpha={settings.rate:g} the cost went from "
+        f"{curve[0]:.3g} to {curve[-1]:.3g} in {len(curve) - 1} steps. On this data any "
+        f"alpha below {safe:.3g} is sure to converge. Try alpha={safe / 2:.2g}, standardise "
+        "the features, or use alpha='auto'. Here alpha is the learning rate; the penalty "
+        "that Ridge calls alpha is l2."
+    )

@@ -1,0 +1,69 @@
+"""Score rows a block at a time, so that X is never copied or converted whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.pieces import LocalPieces
+from sklearn_gd._data.rows import COPY_LIMIT
+from sklearn_gd._data.threads import borrowed_threads
+from sklearn_gd._estimators.features import non_finite_error, read_features
+from sklearn_gd._types import Array, Floats
+
+#: Turns scores, with the rows on their last axis, into results with the rows first.
+Finish = Callable[[Array, Any], Array]
+
+
+def first_line(scores: Array, xp: Any) -> Array:
+    """Return the only score of each row."""
+    return scores[0, :]
+
+
+def by_row(scores: Array, xp: Any) -> Array:
+    """Return the scores with the rows first."""
+    return scores.T
+
+
+def predict_rows(
+    theta: Floats, single: bool, finish: Finish, names: Array | None, block: Block
+) -> Array:
+    """Return `finish` of the scores of all rows. `single` says that θ was float32."""
+    single = single and block.X.dtype == block.xp.float32
+    predict = partial(_predict_block, theta, single, finish, names)
+    with np.errstate(all="ignore"):
+        if block.n_values + 4 * len(theta) * block.X.shape[0] <= COPY_LIMIT // 4:
+            return predict(block)
+        with borrowed_threads(block.xp is np) as threads:
+            results = LocalPieces([block], threads).split(len(theta)).map(predict)
+        return block.xp.concat(results.pieces)
+
+
+def predict_chunk(predict: Callable[[Block], Array], name: str, X: Any) -> Array:
+    """Predict for one chunk of a Dask collection."""
+    return predict(read_features(X, name))
+
+
+def _predict_block(
+    theta: Floats, single: bool, finish: Finish, names: Array | None, block: Block
+) -> Array:
+    block, xp = block.converted(single), block.xp
+    scores = block.scores(theta)
+    if not np.isfinite(block.total(scores)):
+        if (counts := block.non_finite_columns()).any():
+            raise non_finite_error(counts, names)
+        # Finite values so far out that their scores overflow: keep the direction.
+        largest = float(xp.finfo(scores.dtype).max)
+        shrink = largest**-0.5
+        shrunk = block.with_values(block.X * shrink).scores(
+            theta * np.append(np.ones(theta.shape[1] - 1), shrink)
+        )
+        limit = largest * shrink / 4
+        excess = xp.max(xp.abs(shrunk), axis=0) / limit
+        rescued = shrunk / xp.maximum(excess, xp.ones_like(excess)) / shrink
+        scores = xp.where(xp.all(xp.isfinite(scores), axis=0), scores, rescued)
+    return finish(scores, xp)

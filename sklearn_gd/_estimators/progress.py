@@ -1,0 +1,66 @@
+"""Report a fit's steps to `verbose` and to scikit-learn's callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn_gd._sklearn import callbacks_of
+from sklearn_gd._types import Floats
+
+Attributes = dict[str, Any]
+
+
+class Progress:
+    """The fit is a callback task, and each step a subtask of it."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        self._estimator = estimator
+        self._has_callbacks = bool(callbacks_of(estimator))
+        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+
+    @property
+    def has_audience(self) -> bool:
+        """Whether anyone wants to hear of each step."""
+        return self._has_callbacks or bool(self._estimator.verbose)
+
+    @contextmanager
+    def fit_task(self) -> Iterator[None]:
+        """Pair the beginning of the fit with its end, however that comes."""
+        if not self._has_callbacks:
+            yield
+            return
+        self._task = self._estimator._init_callback_context(max_subtasks=None)
+        self._task.call_on_fit_task_begin(**self._arguments)
+        fitted: Attributes | None = None
+        try:
+            yield
+            fitted = {}
+        finally:
+            self._task.call_on_fit_task_end(
+                **self._arguments, reconstruction_attributes=fitted
+            )
+
+    def step(
+        self,
+        attributes: Callable[[Floats], Attributes],
+        number: int,
+        value: float,
+        theta: Callable[[], Floats],
+    ) -> bool:
+        """Report a step. Return whether a callback asked to stop."""
+        verbose = self._estimator.verbose
+        # Level 1 prints steps 1 to 10, then every tenth to 100, and so on.
+        if verbose > 1 or (verbose and number % 10 ** (len(str(number)) - 1) == 0):
+            print(f"step {number:>6}  J = {value:.10g}")
+        if not self._has_callbacks:
+            return False
+        task = self._task.subcontext(task_name="step")
+        task.call_on_fit_task_begin(**self._arguments)
+        stop = task.call_on_fit_task_end(
+            **self._arguments,
+            reconstruction_attributes=lambda: attributes(theta()) | {"n_iter_": number},
+        )
+        return bool(stop)

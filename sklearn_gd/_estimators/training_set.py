@@ -1,0 +1,232 @@
+"""Turn the arguments of `fit` into rows to sum over, wherever they live."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_gd._data.blocks import Block, SparseBlock
+from sklearn_gd._data.pieces import LocalPieces, Pieces
+from sklearn_gd._data.rows import Rows
+from sklearn_gd._data.threads import Threads
+from sklearn_gd._estimators.features import non_finite_error, read_features
+from sklearn_gd._estimators.targets import (
+    class_factors,
+    read_labels,
+    read_numbers,
+    require_class_count,
+)
+from sklearn_gd._sklearn import check_sample_weight, move_to, widest_float
+from sklearn_gd._types import EPS, Array, Floats
+
+SINGLE_EPS = float(np.finfo(np.float32).eps)
+MAX_TARGET = 1e150
+
+
+class Part(NamedTuple):
+    """Checked rows: all of them, or one chunk of a Dask collection."""
+
+    block: Block
+    y: Array  # numbers, or positions in `classes`
+    classes: Array | None
+    weight: Floats | None
+
+
+class Summary(NamedTuple):
+    """What must be known of a part before its rows can be used."""
+
+    template: Block  # no rows, but the storage, width, dtype and device of X
+    n_values: int
+    y_shape: tuple[int, ...]
+    classes: Array | None
+    counts: Floats  # rows with weight, in each class
+    totals: Floats  # their sample weight
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Rows whose weights average one, and what the estimator must remember of them."""
+
+    rows: Rows
+    total_weight: float  # in the user's units, which those of `l1` and `l2` follow
+    classes: Array | None
+    is_flat: bool  # y was 1-D
+    template: Block
+    require_finite: Callable[[], None]
+
+
+def is_dask(data: Any) -> bool:
+    """Whether `data` is a Dask collection. Does not import Dask."""
+    return hasattr(data, "__dask_graph__")
+
+
+def read_training_set(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    labelled: bool,
+    class_weight: Any,
+    estimator_name: str,
+    feature_names: Array | None,
+    threads: Threads,
+) -> TrainingSet:
+    """Check and encode the data, without changing or copying X."""
+    read = partial(_read_part, labelled, estimator_name)
+    parts: Pieces
+    if is_dask(X):
+        from sklearn_gd._data.dask import DaskPieces
+
+        parts = DaskPieces.of(read, X, y, sample_weight, threads)
+    else:
+        parts = LocalPieces([read(X, y, sample_weight)], threads)
+    (summaries,) = parts.reduce(_summarize)
+    if not summaries:
+        raise ValueError("X has no rows.")
+    first: Summary = summaries[0]
+    n_rows = sum(summary.y_shape[0] for summary in summaries)
+    classes, counts, totals = _by_class(summaries)
+    if not totals.any():
+        raise ValueError("Sample weights must not all be zero.")
+
+    factors, n_scores = None, (*first.y_shape, 1)[1]
+    if classes is not None:
+        require_class_count(len(classes), n_rows)
+        if class_weight:
+            factors = class_factors(class_weight, classes, totals)
+            counts, totals = counts * (factors > 0), totals * factors
+        _require_two_classes(classes, totals)
+        n_scores = len(classes) if len(classes) > 2 else 1
+    n_counted, total_weight = int(counts.sum()), float(totals.sum())
+    if not np.isfinite(total_weight):
+        raise ValueError("The weights are too large to add up. Divide them by a constant.")
+
+    template = first.template
+    xp, is_single = template.xp, template.X.dtype == template.xp.float32
+    has_double = xp is np or widest_float(xp, template.X.device) == xp.float64
+    unit = total_weight / n_counted
+    blocks = parts.map(partial(_encode, classes, factors, unit))
+    rows = Rows(
+        blocks,
+        n_rows=n_counted,
+        n_columns=template.X.shape[1],
+        n_values=sum(summary.n_values for summary in summaries),
+        n_scores=n_scores,
+        total_weight=n_counted,
+        is_sparse=isinstance(template, SparseBlock),
+        in_memory=xp is np and isinstance(blocks, LocalPieces),
+        data_eps=SINGLE_EPS if is_single else EPS,
+        finest_eps=EPS if has_double else SINGLE_EPS,
+    )
+    require_finite = _FiniteCheck(rows, feature_names)
+    if n_counted < n_rows:
+        require_finite()  # no later pass will see the rows that are dropped
+        rows = rows.through(Block.without_weightless)
+    is_flat = len(first.y_shape) == 1
+    return TrainingSet(rows, total_weight, classes, is_flat, template, require_finite)
+
+
+class _FiniteCheck:
+    """Raises if X holds a NaN or an infinity. Reads X at most once."""
+
+    def __init__(self, rows: Rows, names: Array | None) -> None:
+        self._unchecked, self._names = [rows], names
+
+    def __call__(self) -> None:
+        while self._unchecked:
+            rows = self._unchecked.pop()
+            (counts,) = rows.reduce(lambda block: (block.non_finite_columns(),))
+            if counts.any():
+                raise non_finite_error(counts, self._names)
+
+
+def _read_part(labelled: bool, estimator_name: str, X: Any, y: Any, weight: Any) -> Part:
+    block = read_features(X, estimator_name)
+    classes, y = read_labels(y) if labelled else (None, read_numbers(y))
+    if len(y) != block.X.shape[0]:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {block.X.shape[0]} rows and y has {len(y)}."
+        )
+    if weight is not None:
+        weight = check_sample_weight(
+            weight,
+            y,
+            dtype=np.float64,
+            ensure_non_negative=True,
+            allow_all_zero_weights=True,
+        )
+        if not (weight.min() >= 0 and weight.max() < np.inf):  # a scalar is not checked
+            raise ValueError("sample_weight must be finite and not negative.")
+    if not labelled:
+        counted = y if weight is None else y[weight > 0]
+        size = max(counted.max(initial=0), -counted.min(initial=0))
+        if size > MAX_TARGET or 0 < size < 1 / MAX_TARGET:
+            raise ValueError(
+                f"y has values of size {size:.0e}, too {'large' if size > 1 else 'small'} "
+                "to square in floating point. Rescale it."
+            )
+    return Part(block, y, classes, weight)
+
+
+def _summarize(part: Part) -> tuple[list[Summary]]:
+    block, y, classes, weight = part
+    if classes is None:
+        counts = np.array([len(y) if weight is None else np.count_nonzero(weight)], float)
+        totals = counts if weight is None else weight.sum(keepdims=True)
+    elif weight is None and len(classes) == 2:  # much quicker than bincount
+        counts = totals = np.array([len(y) - (ones := np.count_nonzero(y)), ones], float)
+    else:
+        counts = np.bincount(y, None if weight is None else weight > 0).astype(float)
+        totals = counts if weight is None else np.bincount(y, weight)
+    template = block.with_values(block.X[:0, :])
+    return ([Summary(template, block.n_values, y.shape, classes, counts, totals)],)
+
+
+def _by_class(summaries: list[Summary]) -> tuple[Array | None, Floats, Floats]:
+    """Merge the parts' classes, counts and totals."""
+    if len(summaries) == 1:
+        return summaries[0].classes, summaries[0].counts, summaries[0].totals
+    counts = np.concatenate([summary.counts for summary in summaries])
+    totals = np.concatenate([summary.totals for summary in summaries])
+    if summaries[0].classes is None:
+        return None, counts, totals
+    labels = np.concatenate([summary.classes for summary in summaries])
+    classes, codes = np.unique(labels, return_inverse=True)
+    return classes, np.bincount(codes, counts), np.bincount(codes, totals)
+
+
+def _require_two_classes(classes: Array, totals: Floats) -> None:
+    present = classes[totals > 0].tolist()
+    if not present:
+        raise ValueError("class_weight makes the weight of every row zero.")
+    if len(present) == 1:
+        among = "" if len(classes) == 1 else " among the rows whose weight is not zero"
+        raise ValueError(
+            f"Classification needs at least 2 classes, but y has only one class{among}: "
+            f"{present[0]!r}."
+        )
+
+
+def _encode(
+    classes: Array | None, factors: Floats | None, unit: float, part: Part
+) -> Block:
+    """Give a part the targets that its loss expects, and its final weights."""
+    block, y, own_classes, weight = part
+    if classes is not None:
+        if len(own_classes) < len(classes):
+            y = np.searchsorted(classes, own_classes)[y]
+        if factors is not None:
+            weight = factors[y] if weight is None else weight * factors[y]
+        if len(classes) == 2:
+            y = 1 - 2 * y.astype(np.int8, copy=False)
+    y = np.ascontiguousarray(y.reshape(len(y), -1).T)
+    if weight is not None:
+        weight = weight / unit
+    if block.xp is not np:
+        y, weight = move_to(y, weight, xp=block.xp, device=block.X.device)
+    return type(block)(block.X, y, weight, block.xp)

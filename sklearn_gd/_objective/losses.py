@@ -1,0 +1,114 @@
+"""The losses, as functions of scores z and targets y alone.
+
+Both have the rows on their last axis. `xp` is their array namespace.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from sklearn_gd._types import Array
+
+# Beyond this, log(1 + eᵗ) is t to the last digit.
+SATURATION = 40.0
+
+# A row that is confidently wrong has a slope but no curvature to speak of. Granting it
+# this share of its slope keeps a Newton move finite.
+CURVATURE_FLOOR = 1e-6
+
+
+class Loss(ABC):
+    """A convex loss for each row."""
+
+    #: An upper bound on the second derivative.
+    max_curvature: float
+    #: Whether the second derivative is constant.
+    is_quadratic = False
+    #: Whether a row's scores interact, so that only their differences matter.
+    couples_scores = False
+    #: Roughly the nanoseconds that one score takes, for planning.
+    nanoseconds: float
+
+    @abstractmethod
+    def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        """Return the losses, and their derivatives by z. May overwrite z."""
+
+    @abstractmethod
+    def curvature(self, z: Array, y: Array, xp: Any) -> Array:
+        """Return one second derivative for each row: the mean, if it has several."""
+
+
+class SquaredLoss(Loss):
+    """½(z - y)², for one or more outputs."""
+
+    max_curvature = 1.0
+    is_quadratic = True
+    nanoseconds = 1.0
+
+    def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        z -= y
+        return 0.5 * z * z, z
+
+    def curvature(self, z: Array, y: Array, xp: Any) -> Array:
+        return xp.ones_like(z[0, :])
+
+
+class BinaryLoss(Loss):
+    """log(1 + exp(yz)), where y is -1 for the second class and +1 for the first."""
+
+    max_curvature = 0.25
+    nanoseconds = 3.0
+
+    def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        z *= y
+        odds = xp.exp(xp.minimum(z, SATURATION))  # against the row's own class
+        losses = xp.maximum(xp.log1p(odds), z)
+        odds /= odds + 1.0
+        odds *= y
+        return losses, odds
+
+    def curvature(self, z: Array, y: Array, xp: Any) -> Array:
+        odds = xp.exp(xp.minimum(z * y, SATURATION))[0, :]
+        right = 1.0 / (odds + 1.0)
+        return odds * right * xp.maximum(right, CURVATURE_FLOOR)
+
+
+class MultinomialLoss(Loss):
+    """log Σ exp(z) - z[y], where y is the position of the row's class."""
+
+    max_curvature = 0.5
+    couples_scores = True
+    nanoseconds = 3.0
+
+    def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        # The other classes are summed apart from the row's own: 1 - p would lose the
+        # small losses of rows that are classified with confidence.
+        own = one_hot(y, z, xp)
+        z -= xp.max(z, axis=0)
+        own_score = xp.sum(z * own, axis=0)
+        odds = xp.exp(z)
+        odds -= odds * own
+        others = xp.sum(odds, axis=0)
+        excess = others + xp.expm1(own_score)
+        own *= others
+        odds -= own
+        odds /= excess + 1.0
+        return (xp.log1p(excess) - own_score)[None, :], odds
+
+    def curvature(self, z: Array, y: Array, xp: Any) -> Array:
+        _, diagonal = self.hessian(z, y, xp)
+        return xp.sum(diagonal, axis=0) / (z.shape[0] - 1)
+
+    def hessian(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        """Return p and the diagonal of diag(p) - ppᵀ, each row's second derivative."""
+        _, slope = self.value_and_slope(z, y, xp)
+        slope *= 1 - CURVATURE_FLOOR
+        size = xp.abs(slope)  # p for the other classes, and 1 - p for the row's own
+        return slope + one_hot(y, z, xp), size * (1.0 - size)
+
+
+def one_hot(y: Array, like: Array, xp: Any) -> Array:
+    """Return ones where a line of `like` is the row's class, and zeros elsewhere."""
+    classes = xp.arange(like.shape[0], dtype=y.dtype, device=y.device)
+    return xp.astype(y == classes[:, None], like.dtype)

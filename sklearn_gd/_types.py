@@ -1,0 +1,14 @@
+"""The two kinds of array that the package handles."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+#: Float64 values in main memory: coefficients, gradients and other small things.
+Floats: TypeAlias = NDArray[np.float64]
+
+#: Data wherever the user keeps it: NumPy, SciPy sparse, Dask or an array API library.
+Array: TypeAlias = Any
+
+EPS = float(np.finfo(np.float64).eps)
