@@ -1,13 +1,26 @@
 """scikit-learn estimators fitted by batch gradient descent."""
 
+from sklearn_gd._alpha_table import AlphaTable, AlphaTrial, alpha_table
 from sklearn_gd._errors import DivergenceError
 from sklearn_gd._estimators.linear import GDLinearRegression
 from sklearn_gd._estimators.logistic import GDLogisticRegression
+from sklearn_gd._minimize.api import maximize, minimize
+from sklearn_gd._plots.alpha_table import AlphaTableDisplay
+from sklearn_gd._plots.descent_path import DescentPathDisplay
+from sklearn_gd._plots.loss_curve import LossCurveDisplay
 
 __all__ = [
+    "AlphaTable",
+    "AlphaTableDisplay",
+    "AlphaTrial",
+    "DescentPathDisplay",
     "DivergenceError",
     "GDLinearRegression",
     "GDLogisticRegression",
+    "LossCurveDisplay",
+    "alpha_table",
+    "maximize",
+    "minimize",
 ]
 
 # Pickles then name public paths only, and outlive any rearrangement of the code.

@@ -210,6 +210,8 @@ class Coupled(_Preconditioned):
         if cost.penalty.l2:
             centring = np.eye(n_classes - 1) - 1 / n_classes
             hessian += np.kron(centring, cost.ridge * lines @ lines.T)
+        # Whitening made the mean class's curvature one. Far below that lies only rounding.
+        hessian.ravel()[:: len(hessian) + 1] += 1000 * cost.rows.finest_eps
         self._solve = cholesky_solver(hessian, cost.rows.finest_eps)
 
     def solve(self, gradient: Floats) -> Floats:

@@ -70,7 +70,7 @@ class LineSearch:
                 length *= 4 ** min(attempt + 1, 5)
             if short > 0 and long < inf:
                 length = sqrt(short * long)
-        return best
+        return best if best and best.value < point.value else None
 
 
 def _cubic_minimum(mean_slope: float, slope: float, end_slope: float) -> float:

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gd._data.threads import borrowed_threads
 from sklearn_gd._descent.loop import Outcome
-from sklearn_gd._estimators.features import read_features
+from sklearn_gd._estimators.features import is_dask, is_on_device, on_host, read_features
 from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, report
 from sklearn_gd._estimators.prediction import Finish, predict_chunk, predict_rows
 from sklearn_gd._estimators.progress import Progress
-from sklearn_gd._estimators.training_set import TrainingSet, is_dask, read_training_set
+from sklearn_gd._estimators.training_set import TrainingSet, read_training_set
 from sklearn_gd._objective.cost import Cost
 from sklearn_gd._objective.fitting import Fit, Settings, fit
 from sklearn_gd._objective.losses import Loss
@@ -130,6 +130,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
                 if progress.has_audience:
                     settings.listener = partial(progress.step, attributes)
                 result = fit(cost, start, settings)
+            progress.last_step(len(result.curve) - 1, result.curve[-1])
             self._finish(result, settings)
             vars(self).update(attributes(result.theta))
         return self
@@ -204,7 +205,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         self._names_before = getattr(self, "feature_names_in_", None)
         check_feature_names(self, X._meta if is_dask(X) else X, reset=True)
-        with borrowed_threads(not _is_on_device(X)) as threads:
+        with borrowed_threads(not is_on_device(X)) as threads:
             data = read_training_set(
                 X,
                 y,
@@ -253,7 +254,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
 
     def _can_resume(self, data: TrainingSet) -> bool:
         """Whether the last fit had the same columns and classes. If not, start afresh."""
-        classes = to_numpy(self.classes_) if hasattr(self, "classes_") else None
+        classes = on_host(getattr(self, "classes_", None))
         return (
             hasattr(self, "coef_")
             and self._theta().shape == (data.rows.n_scores, data.rows.n_columns + 1)
@@ -328,14 +329,8 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         return bool(self.coef_.dtype == xp.float32)
 
 
-def _is_on_device(X: Any) -> bool:
-    return not (isinstance(X, np.ndarray) or is_dask(X)) and get_namespace_and_device(X)[1]
-
-
 def _initial_values(values: Any, name: str, shape: tuple[int, ...]) -> Array:
-    if _is_on_device(values):
-        values = to_numpy(values)
-    values = check_array(np.atleast_1d(values), ensure_2d=False, input_name=name)
+    values = check_array(np.atleast_1d(on_host(values)), ensure_2d=False, input_name=name)
     if values.shape not in (shape, shape[1:] if shape[0] == 1 else shape):
         raise ValueError(f"{name} has shape {values.shape}, but this fit needs {shape}.")
     return values

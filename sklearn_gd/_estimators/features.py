@@ -9,8 +9,25 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from sklearn_gd._data.blocks import Block, DeviceBlock, SparseBlock
-from sklearn_gd._sklearn import get_namespace_and_device
+from sklearn_gd._sklearn import get_namespace_and_device, to_numpy
 from sklearn_gd._types import Array
+
+
+def is_dask(data: Any) -> bool:
+    """Whether `data` is a Dask collection. Does not import Dask."""
+    return hasattr(data, "__dask_graph__")
+
+
+def is_on_device(data: Any) -> bool:
+    """Whether `data` is an array that scikit-learn's array API dispatch takes over."""
+    if isinstance(data, np.ndarray) or is_dask(data):
+        return False
+    return bool(get_namespace_and_device(data)[1])
+
+
+def on_host(data: Any) -> Any:
+    """Bring `data` into main memory if it is on a device."""
+    return to_numpy(data) if is_on_device(data) else data
 
 
 def read_features(X: Any, estimator_name: str) -> Block:

@@ -222,7 +222,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     def _shaped(self, data: TrainingSet, coef: Array, intercept: Array) -> dict[str, Any]:
         if data.rows.n_scores > 1:
             intercept = intercept - data.template.xp.mean(intercept)
-        return {"classes_": data.classes, "coef_": coef, "intercept_": intercept}
+        return {"classes_": data.labels(), "coef_": coef, "intercept_": intercept}
 
 
 def _decisions(scores: Array, xp: Any) -> Array:

@@ -51,10 +51,8 @@ class Progress:
         theta: Callable[[], Floats],
     ) -> bool:
         """Report a step. Return whether a callback asked to stop."""
-        verbose = self._estimator.verbose
-        # Level 1 prints steps 1 to 10, then every tenth to 100, and so on.
-        if verbose > 1 or (verbose and number % 10 ** (len(str(number)) - 1) == 0):
-            print(f"step {number:>6}  J = {value:.10g}")
+        if self._prints(number):
+            _print_step(number, value)
         if not self._has_callbacks:
             return False
         task = self._task.subcontext(task_name="step")
@@ -64,3 +62,17 @@ class Progress:
             reconstruction_attributes=lambda: attributes(theta()) | {"n_iter_": number},
         )
         return bool(stop)
+
+    def last_step(self, number: int, value: float) -> None:
+        """Print where the fit ended, unless that step was printed already."""
+        if self._estimator.verbose and not (number and self._prints(number)):
+            _print_step(number, value)
+
+    def _prints(self, number: int) -> bool:
+        """Level 1 prints steps 1 to 10, then every tenth to 100, and so on."""
+        verbose = self._estimator.verbose
+        return bool(verbose > 1 or (verbose and number % 10 ** (len(str(number)) - 1) == 0))
+
+
+def _print_step(number: int, value: float) -> None:
+    print(f"step {number:>6}  J = {value:.10g}")

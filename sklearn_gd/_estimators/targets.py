@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sklearn_gd._sklearn import get_namespace_and_device, to_numpy
+from sklearn_gd._estimators.features import on_host
 from sklearn_gd._types import Array, Floats
 
 MAX_CLASSES = 10_000
@@ -18,7 +18,7 @@ FEW_CLASSES = 16
 
 def read_numbers(y: Any) -> Array:
     """Return a regression target in float64, 1-D or 2-D as it came."""
-    y = _on_host(y)
+    y = on_host(y)
     if isinstance(y, np.ma.MaskedArray):
         y = y.astype(np.float64).filled(np.nan)
     plain = type(y) is np.ndarray and y.dtype.kind in "biuf" and y.ndim in (1, 2) and y.size
@@ -31,7 +31,7 @@ def read_numbers(y: Any) -> Array:
 
 def read_labels(y: Any) -> tuple[Array, Array]:
     """Return the sorted distinct labels, and each row's position among them."""
-    y = _on_host(y)
+    y = on_host(y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
         y = column_or_1d(y, warn=True, input_name="y")
     try:
@@ -85,12 +85,6 @@ def class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     if not np.all(np.isfinite(factors) & (factors >= 0)):
         raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
     return factors
-
-
-def _on_host(y: Any) -> Any:
-    if type(y) is not np.ndarray and get_namespace_and_device(y)[1]:
-        return to_numpy(y)
-    return y
 
 
 def _factorize(y: Array) -> tuple[Array, Array]:

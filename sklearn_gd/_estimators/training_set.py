@@ -13,14 +13,24 @@ from sklearn_gd._data.blocks import Block, SparseBlock
 from sklearn_gd._data.pieces import LocalPieces, Pieces
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._data.threads import Threads
-from sklearn_gd._estimators.features import non_finite_error, read_features
+from sklearn_gd._estimators.features import (
+    is_dask,
+    is_on_device,
+    non_finite_error,
+    read_features,
+)
 from sklearn_gd._estimators.targets import (
     class_factors,
     read_labels,
     read_numbers,
     require_class_count,
 )
-from sklearn_gd._sklearn import check_sample_weight, move_to, widest_float
+from sklearn_gd._sklearn import (
+    check_sample_weight,
+    get_namespace_and_device,
+    move_to,
+    widest_float,
+)
 from sklearn_gd._types import EPS, Array, Floats
 
 SINGLE_EPS = float(np.finfo(np.float32).eps)
@@ -57,11 +67,14 @@ class TrainingSet:
     is_flat: bool  # y was 1-D
     template: Block
     require_finite: Callable[[], None]
+    y: Any  # as it was given
 
-
-def is_dask(data: Any) -> bool:
-    """Whether `data` is a Dask collection. Does not import Dask."""
-    return hasattr(data, "__dask_graph__")
+    def labels(self) -> Array:
+        """Return the classes where y was: scikit-learn's convention for devices."""
+        if not is_on_device(self.y):
+            return self.classes
+        xp, _, device = get_namespace_and_device(self.y)
+        return move_to(self.classes, xp=xp, device=device)
 
 
 def read_training_set(
@@ -127,7 +140,7 @@ def read_training_set(
         require_finite()  # no later pass will see the rows that are dropped
         rows = rows.through(Block.without_weightless)
     is_flat = len(first.y_shape) == 1
-    return TrainingSet(rows, total_weight, classes, is_flat, template, require_finite)
+    return TrainingSet(rows, total_weight, classes, is_flat, template, require_finite, y)
 
 
 class _FiniteCheck:

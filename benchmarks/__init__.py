@@ -1,0 +1,1 @@
+"""Timings against other libraries. See docs/speed.md."""

@@ -1,0 +1,219 @@
+"""Choose a learning rate from a table of time to converge against alpha."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from html import escape
+from math import floor, log10
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from sklearn_gd._descent.loop import Outcome
+from sklearn_gd._estimators.base import GDEstimator
+from sklearn_gd._objective.fitting import as_given, fit
+from sklearn_gd._objective.rates import Rates
+
+COLUMNS = ("alpha", "outcome", "steps", "seconds", "final_cost")
+MIN_SAFE_RATES = 3
+MAX_UNSAFE_RATES = 12
+
+
+@dataclass(frozen=True)
+class AlphaTrial:
+    """One row of an `AlphaTable`: how the descent went at one learning rate."""
+
+    alpha: float
+    outcome: str  # "converged", "too slow", "oscillating" or "diverged"
+    steps: int
+    seconds: float
+    final_cost: float
+    loss_curve: list[float] = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class AlphaTable:
+    """The result of `alpha_table`.
+
+    Attributes
+    ----------
+    rows : list of AlphaTrial
+        Each has `alpha`, `outcome`, `steps`, `seconds`, `final_cost` and `loss_curve`.
+    safe_alpha : float
+        The rate below which this data is sure to converge, given enough steps.
+    separable : bool
+        Whether the classes proved separable, so that J has no minimum.
+    """
+
+    rows: list[AlphaTrial]
+    safe_alpha: float
+    separable: bool = False
+
+    @property
+    def alphas(self) -> list[float]:
+        """The rates that were tried, ready for a `GridSearchCV` grid."""
+        return [row.alpha for row in self.rows]
+
+    @property
+    def best_alpha(self) -> float | None:
+        """The rate that converged in the fewest steps, or None if none converged."""
+        converged = [row for row in self.rows if row.outcome == "converged"]
+        return min(converged, key=lambda row: row.steps).alpha if converged else None
+
+    def to_frame(self) -> Any:
+        """Return the table as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame({c: [getattr(row, c) for row in self.rows] for c in COLUMNS})
+
+    def __repr__(self) -> str:
+        lines = self._cells()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
+        return "\n".join([*text, self._verdict()])
+
+    def _repr_html_(self) -> str:
+        lines = [
+            "".join(f"<{tag}>{cell}</{tag}>" for cell in line)
+            for index, line in enumerate(self._cells())
+            for tag in ["td" if index else "th"]
+        ]
+        rows = "".join(f"<tr>{line}</tr>" for line in lines)
+        return f"<table>{rows}</table><p>{escape(self._verdict())}</p>"
+
+    def _cells(self) -> list[tuple[str, ...]]:
+        return [("alpha", "outcome", "steps", "seconds", "final J")] + [
+            (
+                f"{r.alpha:g}",
+                r.outcome,
+                f"{r.steps}",
+                f"{r.seconds:.4f}",
+                f"{r.final_cost:.6g}",
+            )
+            for r in self.rows
+        ]
+
+    def _verdict(self) -> str:
+        safe = f"Any alpha below {self.safe_alpha:.3g} is stable on this data."
+        if self.best_alpha is not None:
+            return f"Best alpha: {self.best_alpha:g}. {safe}"
+        if self.separable:
+            reason = "the classes are separable, so J has no minimum. Set l2 above zero."
+        elif all(row.outcome != "too slow" for row in self.rows):
+            reason = "all are too large."
+        elif max(self.alphas) < self.safe_alpha / 3:
+            reason = "all are too slow. Try larger ones, or raise max_iter."
+        else:
+            reason = (
+                "the stable ones are too slow. Standardise the features, or raise max_iter."
+            )
+        return f"No alpha converged: {reason} {safe}"
+
+
+def alpha_table(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    alphas: Iterable[float] | None = None,
+    *,
+    sample_weight: Any = None,
+    max_iter: int | None = None,
+) -> AlphaTable:
+    """Descend at several learning rates, and tabulate how each went.
+
+    Parameters
+    ----------
+    estimator : GDLinearRegression, GDLogisticRegression or a Pipeline that ends in one
+        Supplies every setting but `alpha`. It is not changed.
+    X : array-like of shape (n_samples, n_features)
+        Training data.
+    y : array-like of shape (n_samples,)
+        Targets.
+    alphas : iterable of float, default=None
+        The rates. By default, those of 1, 3, 10, 30, ... that run from too slow to too
+        large, found by going both ways from the data's safe rate.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights for the final estimator.
+    max_iter : int, default=None
+        The steps allowed to each rate, if not the estimator's own limit.
+
+    Returns
+    -------
+    table : AlphaTable
+        One row for each rate. A rate that fails neither raises nor warns.
+    """
+    if alphas is not None:
+        alphas = list(alphas)
+        if not alphas or not all(
+            isinstance(a, Real) and 0 < float(a) < np.inf for a in alphas
+        ):
+            raise ValueError(f"alphas must be one or more positive numbers, not {alphas}.")
+    model, X = final_step(estimator, X, y)
+    model.set_params(
+        alpha=1.0,
+        direction="scaled" if model.direction == "scaled" else "gradient",
+        tol=model.tol or type(model)().tol,  # with tol=0, no rate could converge
+        max_iter=model.max_iter if max_iter is None else max_iter,
+    )
+    model._validate_params()
+    settings, outcomes = model._settings(), set()
+    with model._cost(X, y, sample_weight) as (cost, data):
+        start = model._start(cost, data, None, None)
+
+        def trial(alpha: float) -> AlphaTrial:
+            began = time.perf_counter()
+            result = fit(cost, start, replace(settings, rate=alpha))
+            seconds, curve = time.perf_counter() - began, result.curve
+            outcomes.add(result.outcome)
+            outcome = (
+                Outcome.TOO_SLOW if result.outcome is Outcome.UNBOUNDED else result.outcome
+            )
+            return AlphaTrial(
+                alpha, outcome.value, len(curve) - 1, seconds, curve[-1], curve
+            )
+
+        cost.require_finite()
+        safe = Rates(as_given(cost), scaled=model.direction == "scaled").safe
+        rows = (
+            _explore(trial, safe) if alphas is None else [trial(float(a)) for a in alphas]
+        )
+    return AlphaTable(rows, safe, Outcome.UNBOUNDED in outcomes)
+
+
+def final_step(estimator: Any, X: Any, y: Any) -> tuple[GDEstimator, Any]:
+    """Return an unfitted copy of a pipeline's last step, and the features that it sees."""
+    estimator = clone(estimator)
+    while isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            X = estimator[:-1].fit_transform(X, y)
+        estimator = estimator[-1]
+    if not isinstance(estimator, GDEstimator):
+        raise TypeError(
+            "Expected GDLinearRegression, GDLogisticRegression or a Pipeline that ends in "
+            f"one, not {type(estimator).__name__}."
+        )
+    return estimator, X
+
+
+def _explore(trial: Callable[[float], AlphaTrial], safe: float) -> list[AlphaTrial]:
+    """Go down from the safe rate until one is too slow, then up until one is too large."""
+
+    def rate(rung: int) -> float:
+        return float(f"{3 if rung % 2 else 1}e{rung // 2}")
+
+    top = floor(2 * log10(safe)) if 0 < safe < np.inf else 0
+    rows = [trial(rate(top))]
+    while len(rows) < MIN_SAFE_RATES or (
+        rows[0].outcome != "too slow" and rows[0].steps > rows[1].steps
+    ):
+        rows.insert(0, trial(rate(top - len(rows))))
+    for rung in range(top + 1, top + 1 + MAX_UNSAFE_RATES):
+        rows.append(trial(rate(rung)))
+        if rows[-1].outcome in ("oscillating", "diverged"):
+            break
+    return rows

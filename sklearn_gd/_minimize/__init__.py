@@ -1,0 +1,1 @@
+"""The estimators' descent loop, for any smooth function."""

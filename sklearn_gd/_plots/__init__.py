@@ -1,0 +1,1 @@
+"""Pictures of a descent, as scikit-learn Display classes."""

@@ -1,0 +1,80 @@
+"""Steps against the learning rate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from sklearn_gd._alpha_table import AlphaTable, alpha_table
+from sklearn_gd._plots.display import Display
+
+STYLES = {
+    "converged": {"marker": "o", "color": "tab:blue", "linestyle": "-"},
+    "too slow": {"marker": "^", "color": "tab:gray", "linestyle": ""},
+    "oscillating": {"marker": "s", "color": "tab:orange", "linestyle": ""},
+    "diverged": {"marker": "X", "color": "tab:red", "linestyle": ""},
+}
+
+
+class AlphaTableDisplay(Display):
+    """The steps that each learning rate needed, marked by its outcome.
+
+    A rate that diverged is drawn level with the slowest, so as not to look quick.
+
+    Parameters
+    ----------
+    table : AlphaTable
+        The result of `alpha_table`.
+
+    Attributes
+    ----------
+    lines_ : dict of str to matplotlib Line2D
+        The markers for each outcome.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(self, table: AlphaTable) -> None:
+        self.table = table
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the table on `ax`, or on a new figure."""
+        ax, table = self._axes(ax), self.table
+        most = max(row.steps for row in table.rows)
+        self.lines_ = {}
+        for outcome, style in STYLES.items():
+            points = sorted(
+                (row.alpha, most if outcome == "diverged" else row.steps)
+                for row in table.rows
+                if row.outcome == outcome
+            )
+            if points:
+                x, y = zip(*points, strict=True)
+                (self.lines_[outcome],) = ax.plot(
+                    x, y, label=outcome, markersize=8, **style
+                )
+        ax.axvline(table.safe_alpha, color="black", linestyle=":", label="safe limit")
+        ax.set(xscale="log", yscale="log", xlabel="Learning rate alpha", ylabel="Steps")
+        if table.best_alpha is not None:
+            ax.set_title(f"Fewest steps at alpha = {table.best_alpha:g}")
+        ax.legend()
+        return self
+
+    @classmethod
+    def from_table(cls, table: AlphaTable, *, ax: Any = None) -> Self:
+        """Draw the result of `alpha_table`."""
+        return cls(table).plot(ax)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        alphas: Iterable[float] | None = None,
+        *,
+        ax: Any = None,
+        **table_kwargs: Any,
+    ) -> Self:
+        """Run `alpha_table` with these arguments, and draw the result."""
+        return cls(alpha_table(estimator, X, y, alphas, **table_kwargs)).plot(ax)

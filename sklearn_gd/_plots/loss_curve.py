@@ -1,0 +1,104 @@
+"""J against the step number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_gd._alpha_table import AlphaTable
+from sklearn_gd._errors import DivergenceError
+from sklearn_gd._plots.display import PLAIN_TEXT, Display
+
+CURVE_ID = "loss curve"
+HEADROOM = 1.5  # times the starting cost, above which curves leave the picture
+
+
+class LossCurveDisplay(Display):
+    """The cost J at each step, for one descent or several.
+
+    Draw more descents over one another by passing the same `ax`. A curve that
+    diverges runs off the top, and leaves the scale to the others.
+
+    Parameters
+    ----------
+    curves : list of list of float
+        For each descent, J at the start and after each step.
+    names : list of str
+        Their labels in the legend.
+
+    Attributes
+    ----------
+    lines_ : list of matplotlib Line2D
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(self, *, curves: Sequence[Sequence[float]], names: Sequence[str]) -> None:
+        self.curves = curves
+        self.names = names
+
+    def plot(self, ax: Any = None, **line_kwargs: Any) -> Self:
+        """Draw the curves on `ax`, or on a new figure."""
+        ax = self._axes(ax)
+        self.lines_ = [
+            ax.plot(_drawable(curve), **{"label": name, **line_kwargs, "gid": CURVE_ID})[0]
+            for curve, name in zip(self.curves, self.names, strict=True)
+        ]
+        ax.set(xlabel="Step", ylabel="Cost J")
+        lines = [line for line in ax.get_lines() if line.get_gid() == CURVE_ID]
+        legend = ax.legend(lines, [""] * len(lines), loc="upper right")
+        for text, line in zip(legend.get_texts(), lines, strict=True):
+            text.set(text=line.get_label(), **PLAIN_TEXT)
+
+        curves = [line.get_ydata() for line in lines]
+        low, high = min(map(np.min, curves)), max(map(np.max, curves))
+        if any(curve[-1] < curve[0] for curve in curves):
+            high = min(high, HEADROOM * max(curve[0] for curve in curves))
+        if high > low:
+            ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, name: str | None = None, ax: Any = None, **line_kwargs: Any
+    ) -> Self:
+        """Draw the curve of a fitted estimator, or of a Pipeline that ends in one.
+
+        A `DivergenceError` may stand in for the estimator whose fit raised it.
+        """
+        if isinstance(estimator, DivergenceError):
+            return cls.from_error(estimator, name=name, ax=ax, **line_kwargs)
+        while isinstance(estimator, Pipeline):
+            estimator = estimator[-1]
+        check_is_fitted(estimator, "loss_curve_")
+        names = [f"alpha = {estimator.alpha}" if name is None else name]
+        return cls(curves=[estimator.loss_curve_], names=names).plot(ax, **line_kwargs)
+
+    @classmethod
+    def from_error(
+        cls,
+        error: DivergenceError,
+        *,
+        name: str | None = None,
+        ax: Any = None,
+        **line_kwargs: Any,
+    ) -> Self:
+        """Draw the curve of a fit that diverged."""
+        names = ["diverged" if name is None else name]
+        return cls(curves=[error.loss_curve], names=names).plot(ax, **line_kwargs)
+
+    @classmethod
+    def from_table(cls, table: AlphaTable, *, ax: Any = None, **line_kwargs: Any) -> Self:
+        """Draw the curve of every rate in the result of `alpha_table`."""
+        names = [f"alpha = {row.alpha:g} ({row.outcome})" for row in table.rows]
+        curves = [row.loss_curve for row in table.rows]
+        return cls(curves=curves, names=names).plot(ax, **line_kwargs)
+
+
+def _drawable(curve: Sequence[float]) -> Any:
+    """Replace overflow by a value that is merely far off the top."""
+    return np.fmin(curve, 1e12 * (abs(curve[0]) or 1.0))

@@ -1,0 +1,34 @@
+import os
+
+# Both are read on import. Without the first, the array API checks skip in silence.
+os.environ["SCIPY_ARRAY_API"] = "1"
+os.environ["MPLBACKEND"] = "Agg"
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of rows in each evaluation of J and its gradient."""
+    from sklearn_gd._objective.cost import Cost
+
+    sizes, evaluate = [], Cost.__call__
+
+    def counted(cost, theta):
+        sizes.append(cost.rows.n_rows)
+        return evaluate(cost, theta)
+
+    monkeypatch.setattr(Cost, "__call__", counted)
+    return sizes
