@@ -71,7 +71,7 @@ def summary(rows):
 
 def _default_cells(result):
     if "peak_bytes" not in result:
-        return ["over 30 s" if "error" not in result else "failed", "", ""]
+        return ["over 10 s" if "error" not in result else "failed", "", ""]
     gap = f"{result['gap']:.0e}" if result["gap"] > 1e-12 else "< 1e-12"
     return [milliseconds(result["seconds"]), gap, f"{result['peak_bytes'] / 1e6:,.1f}"]
 

@@ -65,7 +65,7 @@ def intelex(p):
     from sklearnex import linear_model as intel
 
     if p.classify and not p.l1:
-        make = partial(intel.LogisticRegression, **_logistic(p), max_iter=MAX_ITER)
+        make = partial(intel.LogisticRegression, C=1 / p.l2, max_iter=MAX_ITER)
         for solver in ("lbfgs", "newton-cg"):
             yield f"intelex {solver}", partial(make, solver=solver)
     elif p.classify or p.sparse:

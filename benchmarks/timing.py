@@ -15,8 +15,8 @@ TOLERANCES = [0.3, *(10.0**-k for k in range(1, 13))]
 
 def seconds(function, repeats=5, at_least=0.3):
     """Return the best time of several calls, or of more if they are short."""
-    times = []
-    while len(times) < repeats or sum(times) < at_least:
+    times, began = [], time.perf_counter()
+    while len(times) < repeats or time.perf_counter() - began < at_least:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
@@ -94,10 +94,10 @@ def race(make, problem, optimum, limit=inf):
                     best = min(best, seconds(lambda: fit(tol), 1, 0.05))
                     yield {"seconds": best, "tol": tol}
 
-    return isolated(search, patience=min(1.5 * limit + 0.7, 120))
+    return isolated(search, patience=min(1.3 * limit + 0.3, 120))
 
 
-def at_defaults(make, problem, optimum, patience=30):
+def at_defaults(make, problem, optimum, patience=10):
     """Time a solver as it comes, and report the gap that it leaves."""
 
     def run():

@@ -16,8 +16,8 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._estimators.base import GDEstimator
-from sklearn_gd._objective.fitting import as_given, fit
-from sklearn_gd._objective.rates import Rates
+from sklearn_gd._fitting import fit
+from sklearn_gd._fitting.rates import Rates
 
 COLUMNS = ("alpha", "outcome", "steps", "seconds", "final_cost")
 MIN_SAFE_RATES = 3
@@ -178,7 +178,7 @@ def alpha_table(
             )
 
         cost.require_finite()
-        safe = Rates(as_given(cost), scaled=model.direction == "scaled").safe
+        safe = Rates.of(cost, model.direction)[0].safe
         rows = (
             _explore(trial, safe) if alphas is None else [trial(float(a)) for a in alphas]
         )

@@ -12,3 +12,4 @@ Floats: TypeAlias = NDArray[np.float64]
 Array: TypeAlias = Any
 
 EPS = float(np.finfo(np.float64).eps)
+SINGLE_EPS = float(np.finfo(np.float32).eps)

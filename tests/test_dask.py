@@ -106,19 +106,20 @@ def test_text_labels_and_balanced_classes():
     assert_array_equal(model.predict(lazy[0]).compute(), expected.predict(X))
 
 
-def test_x_is_not_gathered_and_a_pass_is_one_round(passes):
+def test_x_is_not_gathered_and_a_pass_is_one_round(monkeypatch):
     X, y = make("binary", 200_000)
-    rounds = []
+    rounds, rounds_by_size, evaluate = [], set(), Cost.__call__
 
-    class Rounds(Callback):
-        def _start(self, graph):
-            rounds.append(len(graph))
+    def counted(cost, theta):
+        before, point = len(rounds), evaluate(cost, theta)
+        rounds_by_size.add((cost.rows.n_rows > len(y) / 15, len(rounds) - before))
+        return point
 
-    with Rounds():
+    monkeypatch.setattr(Cost, "__call__", counted)
+    with Callback(start=rounds.append):
         GDLogisticRegression().fit(da.from_array(X, 20_000), y)
-    # Besides the passes: the classes, the typical values and the sample.
-    assert len(rounds) == passes.count(len(y)) + 3
-    assert max(size for size in passes if size < len(y)) < len(y) / 15
+    assert rounds_by_size == {(True, 1), (False, 0)}  # only a small sample comes here
+    assert len(rounds) <= 10
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
 from statsmodels.datasets import longley
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
@@ -127,7 +128,7 @@ def test_least_norm_with_thousands_of_levels(rng):
     X = sparse.hstack([sparse.csr_array((np.ones(n), (np.arange(n), c))) for c in codes])
     y = targets("linear", X, rng)
     model = GDLinearRegression().fit(X, y)
-    assert np.abs((model.predict(X) - y) @ X).max() < 1e-6
+    assert_allclose(model.coef_, LinearRegression(tol=1e-14).fit(X, y).coef_, atol=1e-5)
     # Each factor's levels add up to the intercept, so the least norm has them sum to zero.
     assert_allclose([model.coef_[:5000].sum(), model.coef_[5000:].sum()], 0, atol=1e-6)
 

@@ -11,11 +11,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import exp, inf, log
 
-from sklearn_gd._curvature.models import Model
+import numpy as np
+
+from sklearn_gd._curvature.models import Minimum, Model
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._types import Floats
 
 FIRST_BUDGET = 4  # steps' worth of time that the first model may cost
+MAX_DRIFT = 3.0
 STALE_FALL = 0.8  # an inexact model is built again once J has fallen by this factor
 
 
@@ -43,53 +46,63 @@ class Ladder:
         self._constant = constant  # the curvature is the same everywhere
         self._level = self._affordable(FIRST_BUDGET * step_seconds, lowest=0)
         self._steps = 0
-        self._gaps: list[float] = []  # since the last build
+        self._falls: list[float] = []  # since the last build
         self._built_at: Point | None = None
         self._solved_at: Point | None = None
 
+    def minimum(self, point: Point) -> Minimum:
+        """Return the minimum of the model about `point`."""
+        if point is not self._solved_at:
+            if self._built_at is None or not self._model.covers(point):
+                self._build(point, self._level)
+            move, fall, margin, bound = self._model.minimum(point)
+            self._minimum = Minimum(
+                move, fall, margin * self._rungs[self._level].margin, bound
+            )
+            self._solved_at = point
+        return self._minimum
+
     def newton_move(self, point: Point) -> Floats:
         """Return the move to the model's minimum."""
-        self.gap(point)
-        return self._move
+        return self.minimum(point).move
 
-    def gap(self, point: Point) -> float:
-        """Estimate J - J*, taking the model at its word."""
-        if point is not self._solved_at:
-            if self._built_at is None or not self.model.covers(point):
-                self._build(point, self._level)
-            self._move, gap = self.model.minimum(point)
-            self._gap = gap * self._rungs[self._level].margin
-            self._solved_at = point
-        return self._gap
+    def keeps_zeros(self, point: Point) -> bool:
+        """Whether the move leaves the same coefficients exactly zero, where that matters."""
+        if not self._model.has_exact_zeros:
+            return True
+        return np.array_equal(point.theta == 0, point.theta + self.newton_move(point) == 0)
 
-    def confirmed_gap(self, point: Point) -> float:
-        """Estimate J - J*, allowing for the curvature to have changed since the build."""
-        gap, reach = self.gap(point), self._rungs[self._level].reach
+    def staleness(self, point: Point) -> float:
+        """Bound the factor by which the curvature has fallen since the model was built.
+
+        If that is large, build the model again.
+        """
+        reach = self._rungs[self._level].reach
         if reach is None or self._built_at is None or point is self._built_at:
-            return gap
+            return 1.0
         # The log loss's curvature changes by at most a factor of e per unit of score.
         drift = reach(point.theta - self._built_at.theta)
-        if drift < 2:
-            return gap * exp(drift)
+        if drift < MAX_DRIFT:
+            return exp(drift)
         self._build(point, self._level)
-        return self.gap(point)
+        return 1.0
 
     def review(self, point: Point, target: float) -> None:
-        """After a step, build a new model if that should reach `target` sooner."""
+        """Build a new model if that should bring the predicted fall to `target` sooner."""
         self._steps += 1
-        self._gaps.append(self.gap(point))
-        if len(self._gaps) < 2 or self._built_at is None or point is self._built_at:
+        self._falls.append(self.minimum(point).fall)
+        if len(self._falls) < 2 or self._built_at is None or point is self._built_at:
             return
         level = self._affordable(2 * self._steps * self._step_seconds, self._level)
         rung = self._rungs[level]
         if level == self._level:
             stale = rung.is_exact or point.value < STALE_FALL * self._built_at.value
-            paid_for = rung.seconds <= 2 * len(self._gaps) * self._step_seconds
+            paid_for = rung.seconds <= 2 * len(self._falls) * self._step_seconds
             if self._constant or not (stale and paid_for):
                 return
         if (self._steps_to(target) - 2) * self._step_seconds > rung.seconds:
             self._build(point, level)
-            self._gaps.append(self.gap(point))
+            self._falls.append(self.minimum(point).fall)
 
     def improve(self, point: Point) -> bool:
         """Build a better or fresher model, whatever its price."""
@@ -104,8 +117,8 @@ class Ladder:
         return max((i for i in levels if self._rungs[i].seconds <= budget), default=lowest)
 
     def _steps_to(self, target: float) -> float:
-        """Extrapolate the last few gaps."""
-        recent = self._gaps[-max(3, len(self._gaps) // 3) :]
+        """Extrapolate the last few falls."""
+        recent = self._falls[-max(3, len(self._falls) // 3) :]
         if recent[-1] <= target:
             return 0
         if not (0 < target < recent[-1] < recent[0] < inf):
@@ -116,7 +129,9 @@ class Ladder:
     def _build(self, point: Point, level: int) -> None:
         while (model := self._rungs[level].build(point)) is None:
             level += 1
-        self.model: Model = model
+        self._model: Model = model
+        #: The root of the curvature along each column of θ.
+        self.scale = np.sqrt(model.diagonal)
         self._level, self._built_at, self._solved_at = level, point, None
-        self._gaps = []
+        self._falls = []
         self.version += 1

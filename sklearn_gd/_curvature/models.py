@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import partial
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import qr
 
 from sklearn_gd._curvature.whitening import Split, split, whiten
 from sklearn_gd._data.blocks import Block
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.cost import Cost
-from sklearn_gd._objective.losses import MultinomialLoss
-from sklearn_gd._types import EPS, Array, Floats
+from sklearn_gd._types import SINGLE_EPS, Floats
 
-SINGLE_EPS = float(np.finfo(np.float32).eps)
+# How far the mean class's curvature may overstate a rare class's.
+RARE_CLASS_MARGIN = 1e4
 
-# A rough model may overstate the curvature along some direction by this factor before
-# the gap that it reports is too small.
-ROUGH_MARGIN = 1e8
+# Measuring more weak directions than this costs as much as double precision.
+MAX_WEAK_IN_SINGLE = 24
 
 # A column whose values are within this factor of the usual column's is left unscaled
 # when the solution must have the least norm.
 USUAL_UNITS = 100.0
+
+
+class Minimum(NamedTuple):
+    """Where a model has its minimum, and what that says of the gap J - J*."""
+
+    move: Floats
+    #: The fall in J that the model predicts.
+    fall: float
+    #: How many times larger the gap may be.
+    margin: float = 1.0
+    #: What the gap cannot exceed.
+    bound: float = inf
 
 
 class Model(ABC):
@@ -32,17 +44,19 @@ class Model(ABC):
 
     #: The curvature along each column of θ.
     diagonal: Floats
+    #: Whether its moves put coefficients exactly at zero.
+    has_exact_zeros = False
 
     @abstractmethod
-    def minimum(self, point: Point) -> tuple[Floats, float]:
-        """Return the move to the model's minimum, and an estimate of J - J*."""
+    def minimum(self, point: Point) -> Minimum:
+        """Find the minimum, given the gradient at `point`."""
 
     def covers(self, point: Point) -> bool:
         """Whether the model includes every coefficient that should move from here."""
         return True
 
 
-class _Preconditioned(Model):
+class Preconditioned(Model):
     """A model that can apply the inverse of its curvature to a gradient."""
 
     is_exact = False
@@ -53,7 +67,7 @@ class _Preconditioned(Model):
     def solve(self, gradient: Floats) -> Floats:
         """Return the inverse curvature times the gradient."""
 
-    def minimum(self, point: Point) -> tuple[Floats, float]:
+    def minimum(self, point: Point) -> Minimum:
         gradient = point.gradient
         if not self.cost.loss.couples_scores:
             move = -self.solve(gradient)
@@ -62,25 +76,25 @@ class _Preconditioned(Model):
             n_classes = len(gradient)
             move = self.solve(gradient.sum(axis=0) / n_classes - gradient)
             move -= (move + point.theta).sum(axis=0) / n_classes
-        gap = abs(float(np.vdot(move, gradient))) / 2
-        return move, gap if self.is_exact else self._cautious(gap, gradient)
+        fall = abs(float(np.vdot(move, gradient))) / 2
+        if self.is_exact:
+            return Minimum(move, fall)
+        return Minimum(move, fall, margin=1e8, bound=self._bound(gradient))
 
-    def _cautious(self, gap: float, gradient: Floats) -> float:
-        """Widen a rough estimate, but not past the bound that an L2 penalty gives."""
-        gap *= ROUGH_MARGIN
-        if l2 := self.cost.penalty.l2:
-            intercept = gradient[:, -1:]
-            centred = gradient[:, :-1] - intercept * self.mean
-            bound = np.vdot(centred, centred) / l2
-            if self.cost.fit_intercept:
-                # A rare class has far less curvature than the mean.
-                margin = ROUGH_MARGIN**0.5 if self.cost.loss.couples_scores else 1.0
-                bound += margin * np.vdot(intercept, intercept) / self.diagonal[-1]
-            gap = min(gap, float(bound) / 2)
-        return gap
+    def _bound(self, gradient: Floats) -> float:
+        """J is at least as curved as its L2 penalty, which bounds the gap."""
+        if not (l2 := self.cost.penalty.l2):
+            return inf
+        intercept = gradient[:, -1:]
+        centred = gradient[:, :-1] - intercept * self.mean
+        bound = np.vdot(centred, centred) / l2
+        if self.cost.fit_intercept:
+            margin = RARE_CLASS_MARGIN if self.cost.loss.couples_scores else 1.0
+            bound += margin * np.vdot(intercept, intercept) / self.diagonal[-1]
+        return float(bound) / 2
 
 
-class Diagonal(_Preconditioned):
+class Diagonal(Preconditioned):
     """Centres and scales each column, and ignores how columns correlate."""
 
     def __init__(self, cost: Cost, point: Point) -> None:
@@ -108,10 +122,11 @@ def _common_scale(cost: Cost, variance: Floats) -> Floats:
     """
 
     def count(block: Block) -> tuple[Floats]:
-        filled = block.with_values(block.X != 0).converted(single=False)
-        return (filled.sums(filled.weighted(filled.xp.ones_like(filled.y[:1, :])))[0],)
+        filled = block.with_values(block.X.copy() != 0).converted(single=False)
+        return (filled.sums(filled.weighted(np.ones_like(filled.y[:1])))[0],)
 
-    (counts,) = cost.rows.reduce(count)
+    # Counting a dense X's zeros would take a pass, to learn that there are few.
+    counts = cost.rows.reduce(count)[0] if cost.rows.is_sparse else np.ones(cost.shape[1])
     varies = variance > 0
     if not varies.any():
         return variance
@@ -121,7 +136,7 @@ def _common_scale(cost: Cost, variance: Floats) -> Floats:
     return np.where(usual, np.mean(variance[usual]), variance)
 
 
-class Whitened(_Preconditioned):
+class Whitened(Preconditioned):
     """One full curvature matrix for all lines of θ. Exact, unless classes interact."""
 
     def __init__(self, cost: Cost, lines: Floats, diagonal: Floats, mean: Floats) -> None:
@@ -136,28 +151,37 @@ class Whitener:
     """Builds `Whitened` models, in single precision for as long as that is enough."""
 
     def __init__(self, single: bool) -> None:
-        self.single = single
+        self._single = single
 
-    def __call__(self, cost: Cost, point: Point, sampled: bool) -> Whitened | None:
+    def __call__(self, cost: Cost, sampled: bool, point: Point) -> Whitened | None:
         """Return None if a sample misses some direction, as it may a rare column."""
-        rows = cost.rows
-        gram = cost.gram(point.theta, self.single)
-        diagonal = gram.diagonal().copy()
-        noise = _column_noise(cost, diagonal)
-        if self.single:
-            live = diagonal[: len(gram) - (not cost.fit_intercept)]
-            in_range = 1e-25 < live.min() and live.max() < np.inf
-            first = split(gram, noise, SINGLE_EPS) if in_range else None
-            if first is None or len(first.weak):
-                self.single = False
-                return self(cost, point, sampled)
-        else:
+        single = self._single and not cost.has_gram(single=False)
+        gram = cost.gram(point.theta, single)
+        diagonal = gram.diagonal()
+        noise, eps = column_noise(cost, diagonal), cost.rows.finest_eps
+        if not single:
             require_range(cost, diagonal, None if sampled else point.gradient)
-            first = split(gram, noise, rows.finest_eps)
-        lines = whiten(first, partial(cost.gram_times, point.theta), noise, rows.finest_eps)
-        if sampled and len(lines) < rows.n_columns + cost.fit_intercept:
+            first = split(gram, noise, eps)
+        elif (split_single := split_if_single_serves(cost, gram)) is None:
+            self._single = False
+            return self(cost, sampled, point)
+        else:
+            first = split_single
+        lines = whiten(first, partial(cost.gram_times, point.theta), noise, eps)
+        if sampled and len(lines) < cost.rows.n_columns + cost.fit_intercept:
             return None
         return Whitened(cost, lines, diagonal, gram[-1, :-1] / (gram[-1, -1] or 1.0))
+
+
+def split_if_single_serves(cost: Cost, gram: Floats) -> Split | None:
+    """Split a single-precision Gram matrix, unless it would be better to start again."""
+    diagonal = gram.diagonal()
+    live = diagonal[: len(gram) - (not cost.fit_intercept)]
+    if not (live.min() > 1e-25 and live.max() < np.inf):
+        return None
+    first = split(gram, column_noise(cost, diagonal), SINGLE_EPS)
+    # With no penalty a weak direction may be null, which takes many passes to show.
+    return first if len(first.weak) <= MAX_WEAK_IN_SINGLE * bool(cost.penalty.l2) else None
 
 
 def whiten_row_span(cost: Cost, point: Point) -> Whitened:
@@ -183,72 +207,12 @@ def whiten_row_span(cost: Cost, point: Point) -> Whitened:
     basis[len(span) :, -1] = 1.0
 
     measure = partial(cost.gram_times, point.theta)
-    first = Split(basis[:0], basis)
-    lines = whiten(first, measure, _column_noise(cost, diagonal), cost.rows.finest_eps)
+    first = Split(basis[:0], basis, cost.rows.finest_eps)
+    lines = whiten(first, measure, column_noise(cost, diagonal), cost.rows.finest_eps)
     return Whitened(cost, lines, diagonal, mean)
 
 
-class Coupled(_Preconditioned):
-    """The multinomial loss's whole Hessian, over features that are already whitened.
-
-    Only differences between classes matter, so the last class is held still.
-    """
-
-    is_exact = True
-
-    def __init__(self, shared: Whitened, point: Point) -> None:
-        self.cost, self.diagonal, self._lines = shared.cost, shared.diagonal, shared.lines
-        cost, lines, n_classes = self.cost, self._lines, len(point.theta)
-
-        def block_hessian(block: Block) -> tuple[Floats]:
-            block = block.converted(single=False)
-            features = block.scores(lines)
-            return (class_hessian(block, point.theta, [features] * (n_classes - 1)),)
-
-        (hessian,) = cost.rows.reduce(block_hessian)
-        hessian /= cost.rows.total_weight
-        if cost.penalty.l2:
-            centring = np.eye(n_classes - 1) - 1 / n_classes
-            hessian += np.kron(centring, cost.ridge * lines @ lines.T)
-        # Whitening made the mean class's curvature one. Far below that lies only rounding.
-        hessian.ravel()[:: len(hessian) + 1] += 1000 * cost.rows.finest_eps
-        self._solve = cholesky_solver(hessian, cost.rows.finest_eps)
-
-    def solve(self, gradient: Floats) -> Floats:
-        whitened = gradient[:-1] @ self._lines.T
-        solution = np.zeros_like(gradient)
-        solution[:-1] = self._solve(whitened.ravel()).reshape(whitened.shape) @ self._lines
-        return solution
-
-
-def class_hessian(block: Block, theta: Floats, features: list[Array]) -> Floats:
-    """Return a block's multinomial Hessian, given each class's features as lines."""
-    xp = block.xp
-    p, diagonal = MultinomialLoss().hessian(block.scores(theta), block.y, xp)
-    if block.weight is not None:
-        p, diagonal = p * xp.sqrt(block.weight), diagonal * block.weight
-    stacked = xp.concat([lines * p[c, :] for c, lines in enumerate(features)])
-    hessian = -block.fetch(stacked @ stacked.T)
-    start = 0
-    for c, lines in enumerate(features):
-        own = slice(start, start := start + lines.shape[0])
-        hessian[own, own] = block.fetch((lines * diagonal[c, :]) @ lines.T)
-    return hessian
-
-
-def cholesky_solver(matrix: Floats, damping: float = EPS) -> Callable[[Floats], Floats]:
-    """Factor a semi-definite matrix, its diagonal raised by the least share that works."""
-    diagonal = np.maximum(matrix.diagonal(), 1e-300)
-    failed = True
-    while failed and damping < 1:
-        damping *= 100
-        damped = matrix.T.copy(order="F")
-        np.fill_diagonal(damped, diagonal * (1 + damping))
-        factor, failed = lapack.dpotrf(damped, lower=1, overwrite_a=1, clean=0)
-    return lambda values: lapack.dpotrs(factor, values, lower=1)[0]
-
-
-def _column_noise(cost: Cost, diagonal: Floats) -> Floats:
+def column_noise(cost: Cost, diagonal: Floats) -> Floats:
     """Return the rounding in each column, which goes by its size before any shift."""
     size = np.sqrt(np.maximum(diagonal - cost.ridge, 0))
     if cost.origin is not None:

@@ -8,20 +8,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import inf
 
 from sklearn_gd._curvature.ladder import Ladder, Rung
 from sklearn_gd._curvature.models import (
-    Coupled,
     Diagonal,
     Model,
+    Whitened,
     Whitener,
     whiten_row_span,
 )
-from sklearn_gd._curvature.proximal import ProximalModel
+from sklearn_gd._curvature.multinomial import Coupler
+from sklearn_gd._curvature.proximal import FIRST_WORKING_SET, ProximalModel
+from sklearn_gd._curvature.row_space import RowSpaceModel
 from sklearn_gd._data.blocks import SPARSE_SLOWDOWN
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.cost import Cost
+from sklearn_gd._objective.row_space import RowSpaceCost
 
 MAX_MATRIX = 4096  # the side of the largest matrix that is factored
 MAX_SPAN_CELLS = 1 << 22  # of sparse rows whose span is kept as a dense basis
@@ -42,15 +46,25 @@ def pass_seconds(cost: Cost) -> float:
     return CALLS + rows.n_values * read + losses + 40 * n_scores * width * READ
 
 
-def gram_seconds(rows: Rows) -> float:
-    """Price building and factoring a Gram matrix."""
-    width = rows.n_columns
-    products = rows.n_rows * width * (width * PRODUCT / 2 + 2 * READ)
+def gram_seconds(rows: Rows, width: int | None = None) -> float:
+    """Price building and factoring a Gram matrix, of all columns or of `width`."""
+    width = min(width or rows.n_columns, rows.n_columns)
+    products = rows.n_rows * (width * (width * PRODUCT / 5 + 2 * READ) + 30 * READ)
     if rows.is_sparse:
         pairs = rows.n_values**2 / rows.n_rows
         products = min(products, pairs * SPARSE_SLOWDOWN * PRODUCT)
         products += 4 * rows.n_values * SPARSE_READ
     return 2 * CALLS + products + width**2 * (width * PRODUCT + 40 * READ)
+
+
+def gram_in_passes(cost: Cost) -> float:
+    """Price the Gram matrix in passes, if it can stand in for the rows."""
+    rows = cost.rows
+    if not cost.loss.is_quadratic or rows.n_columns**2 > min(
+        2 * rows.n_values, MAX_MATRIX**2
+    ):
+        return inf
+    return gram_seconds(rows) / pass_seconds(cost)
 
 
 def sample_of(cost: Cost) -> Cost | None:
@@ -64,13 +78,18 @@ def sample_of(cost: Cost) -> Cost | None:
     return replace(cost, rows=rows.sample(count))
 
 
-def plan(cost: Cost, sample: Cost | None, exact_only: bool = False) -> Ladder:
+def plan(cost: Cost, sample: Cost | None = None, exact_only: bool = False) -> Ladder:
     """Lay out the models for `cost`. `exact_only` keeps just the best one."""
     step = pass_seconds(cost) + CALLS
     sources = [sample, cost] if sample else [cost]
     if cost.penalty.has_kink:
         rungs = [
-            _rung(cost, source, gram_seconds(source.rows), partial(ProximalModel, source))
+            _rung(
+                cost,
+                source,
+                gram_seconds(source.rows, FIRST_WORKING_SET),
+                partial(ProximalModel, source),
+            )
             for source in sources
         ]
     else:
@@ -78,11 +97,22 @@ def plan(cost: Cost, sample: Cost | None, exact_only: bool = False) -> Ladder:
     return Ladder(rungs[-1:] if exact_only else rungs, step, cost.loss.is_quadratic)
 
 
+def plan_row_space(space: RowSpaceCost) -> Ladder:
+    """Lay out the models for a cost in the span of its rows."""
+    step, rows = pass_seconds(space.cost), space.cost.rows
+    build = partial(RowSpaceModel, space, space.kernel())
+    rungs = [Rung(step, partial(build, False))]
+    if (n_rows := rows.n_rows) <= MAX_MATRIX:
+        seconds = n_rows * (rows.n_values + n_rows**2) * PRODUCT + 40 * n_rows**2 * READ
+        rungs.append(Rung(seconds + 20 * rows.is_sparse * step, partial(build, True)))
+    return Ladder(rungs, step, space.cost.loss.is_quadratic)
+
+
 def _smooth_rungs(cost: Cost, sources: list[Cost], step: float) -> list[Rung]:
     rows, (n_scores, width) = cost.rows, cost.shape
     couples = cost.loss.couples_scores
-    whitener = Whitener(single=rows.n_values * rows.n_columns > 1e7)
-    builders: list[tuple[Cost, float, Callable[[Point], Model | None]]] = []
+    whitener = Whitener(rows.suits_single_gram)
+    builders: list[tuple[Cost, float, Callable[[Point], Whitened | None]]] = []
     if width > 2 * rows.n_rows:
         cells = rows.n_rows * width
         if rows.n_rows <= MAX_MATRIX and (
@@ -93,28 +123,26 @@ def _smooth_rungs(cost: Cost, sources: list[Cost], step: float) -> list[Rung]:
             width = rows.n_rows + n_scores
     elif width <= MAX_MATRIX:
         for source in sources:
-            build = partial(whitener, source, sampled=source is not cost)
+            build = partial(whitener, source, source is not cost)
             builders.append((source, gram_seconds(source.rows), build))
     rungs = [_rung(cost, *builder, exact=not couples) for builder in builders]
 
     side = (n_scores - 1) * width
     if couples and side <= MAX_MATRIX:
+        coupler = Coupler(single=rows.n_rows * side**2 > 1e7)
         for source, seconds, shared in builders:
             n_rows = source.rows.n_rows
             if source is cost or n_rows >= 6 * side:
-                seconds += CALLS + side * (n_rows + side / 2) * (side * PRODUCT + 4 * READ)
-                rungs.append(_rung(cost, source, seconds, partial(_coupled, shared)))
+                seconds += CALLS + side * (n_rows + side / 2) * (
+                    side * PRODUCT / 3 + 4 * READ
+                )
+                rungs.append(_rung(cost, source, seconds, partial(coupler, shared)))
 
     # Scaling columns would lose the least norm, so only a dear matrix is put off then.
     least_norm = cost.loss.is_quadratic and cost.penalty.is_zero
-    if not rungs or rungs[0].seconds > max(12 * step, 0.5 if least_norm else 0):
+    if not rungs or rungs[0].seconds > max(12 * step, 0.2 if least_norm else 0):
         rungs.insert(0, Rung(2 * step, partial(Diagonal, cost)))
     return rungs
-
-
-def _coupled(shared: Callable[[Point], Model | None], point: Point) -> Model | None:
-    whitened = shared(point)
-    return Coupled(whitened, point) if whitened else None  # type: ignore[arg-type]
 
 
 def _rung(

@@ -13,12 +13,14 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from sklearn_gd._curvature.models import (
+    Minimum,
     Model,
-    cholesky_solver,
-    class_hessian,
     require_range,
+    split_if_single_serves,
 )
+from sklearn_gd._curvature.multinomial import class_hessian, weighted_hessians
 from sklearn_gd._curvature.orthant import Quadratic, minimize_over_orthants
+from sklearn_gd._curvature.whitening import cholesky_solver
 from sklearn_gd._data.blocks import Block
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.cost import Cost, row_curvature
@@ -26,6 +28,7 @@ from sklearn_gd._objective.losses import MultinomialLoss
 from sklearn_gd._types import Array, Floats
 
 FIRST_WORKING_SET = 128
+ALL_WORKING = 300
 MAX_EXPLICIT = 1500  # coefficients in a working set whose Hessian is formed
 MAX_EXPLICIT_SPARSE = 300
 UNFINISHED_MARGIN = 1e3  # on a gap from an inexact solve
@@ -33,6 +36,8 @@ UNFINISHED_MARGIN = 1e3  # on a gap from an inexact solve
 
 class ProximalModel(Model):
     """The Hessian on a working set, as a matrix if that is small and else as a product."""
+
+    has_exact_zeros = True
 
     def __init__(self, cost: Cost, point: Point) -> None:
         self._cost = cost
@@ -60,9 +65,9 @@ class ProximalModel(Model):
         wants_in |= point.theta[:, :-1] != 0
         return not (wants_in & ~self._working[:, :-1]).any()
 
-    def minimum(self, point: Point) -> tuple[Floats, float]:
+    def minimum(self, point: Point) -> Minimum:
         penalty, working = self._cost.penalty, self._working
-        move, gap = np.zeros_like(point.theta), 0.0
+        move, total, margin = np.zeros_like(point.theta), 0.0, 1.0
         penalised = np.ones(working.shape, dtype=bool)
         penalised[:, -1] = False
         couples = self._cost.loss.couples_scores
@@ -75,8 +80,11 @@ class ProximalModel(Model):
                 penalty.l1 * penalised[lines][chosen],
                 penalised[lines][chosen] & penalty.positive,
             )
-            gap += fall if finished else UNFINISHED_MARGIN * fall
-        return move, gap if self.covers(point) else np.inf
+            total += fall
+            margin = margin if finished else UNFINISHED_MARGIN
+        if not self.covers(point):  # the gain that waits outside is unknown
+            total = point.value
+        return Minimum(move, total, margin)
 
     def _pull(self, point: Point) -> Floats:
         """Return how hard the gradient pulls each coefficient in a permitted direction."""
@@ -92,7 +100,8 @@ class ProximalModel(Model):
         n_waiting = np.count_nonzero((pull > self._cost.penalty.l1) & ~in_use)
         size = n_used + min(n_waiting + n_used // 8 + 8, 2 * n_used)
         size = max(size, FIRST_WORKING_SET)
-        if size < pull.size:
+        # Few columns cost less to keep than to pick out.
+        if size < pull.size and (pull.size > ALL_WORKING or self._cost.rows.is_sparse):
             rank = np.where(in_use, -np.inf, -pull)
             chosen = np.zeros(pull.size, dtype=bool)
             chosen[np.argpartition(rank, size, axis=None)[:size]] = True
@@ -112,12 +121,19 @@ class _Matrix:
             def block_hessian(block: Block) -> tuple[Floats]:
                 block = block.converted(single=False)
                 features = [block.scores(identity[chosen]) for chosen in entries]
-                return (class_hessian(block, theta, features),)
+                return (class_hessian(block, *weighted_hessians(block, theta), features),)
 
-            matrix = cost.rows.reduce(block_hessian)[0] / cost.rows.total_weight
+            rows = replace(cost.rows, n_scores=entries.sum() // 4)  # for smaller blocks
+            matrix = rows.reduce(block_hessian)[0] / rows.total_weight
             matrix += np.diag((cost.ridge * entries)[entries])
         else:
-            matrix = cost.gram(theta)[np.ix_(entries[0], entries[0])]
+            single = cost.rows.suits_single_gram and not cost.has_gram(single=False)
+            matrix = cost.gram(theta, single)
+            if single and (
+                (s := split_if_single_serves(cost, matrix)) is None or len(s.weak)
+            ):
+                matrix = cost.gram(theta)
+            matrix = matrix[np.ix_(entries[0], entries[0])]
         self._matrix: Floats = matrix
         self.diagonal: Floats = matrix.diagonal()
 
@@ -126,7 +142,7 @@ class _Matrix:
 
     def solve(self, free: Array, vector: Floats, damping: float) -> Floats:
         face = self._matrix.take(free, axis=0).take(free, axis=1)
-        return cholesky_solver(face, damping / 100)(vector)
+        return cholesky_solver(face, damping)[0](vector)
 
 
 class _Product:

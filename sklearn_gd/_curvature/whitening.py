@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from sklearn_gd._types import Floats
+from sklearn_gd._types import EPS, Floats
+
+MAX_ROUNDS = 8
 
 #: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
 Measure = Callable[[Floats], tuple[Floats, Floats]]
@@ -25,6 +27,7 @@ class Split(NamedTuple):
 
     strong: Floats
     weak: Floats
+    eps: float  # the rounding of the matrix that they came from
 
 
 def split(gram: Floats, noise: Floats, eps: float) -> Split:
@@ -33,7 +36,7 @@ def split(gram: Floats, noise: Floats, eps: float) -> Split:
     `noise` is each column's rounding, and `eps` that of the matrix.
     """
     least_pivot = 3 * eps**0.5
-    scale = np.maximum(np.sqrt(gram.diagonal()), noise / least_pivot**0.5)
+    scale = np.maximum(np.sqrt(np.abs(gram.diagonal())), noise / least_pivot**0.5)
     scale[scale == 0] = 1.0
     # The transpose of a symmetric matrix is the same, in LAPACK's memory order.
     scaled = (gram / scale / scale[:, None]).T
@@ -48,7 +51,7 @@ def split(gram: Floats, noise: Floats, eps: float) -> Split:
         lines[rank:, order[:rank]] = -factor[rank:, :rank] @ inverse
     lines[np.arange(rank, len(gram)), order[rank:]] = 1.0
     lines /= scale
-    return Split(lines[:rank], lines[rank:][gram.diagonal()[order[rank:]] > 0])
+    return Split(lines[:rank], lines[rank:][gram.diagonal()[order[rank:]] != 0], eps)
 
 
 def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
@@ -57,25 +60,45 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
     A move along them adds nothing to the coefficients that the data cannot see, so a
     descent from zero ends at the solution of least norm.
     """
-    strong, weak = first
+    strong, weak, first_eps = first
     null = weak[:0]
-    while len(weak):
+    for _ in range(MAX_ROUNDS):
+        if not len(weak):
+            break
         outer, inner = measure(weak)
         overlap = outer @ strong.T
         weak = weak - overlap @ strong
         inner = inner - overlap @ overlap.T
-        rounding = np.linalg.norm(weak * noise, axis=1)
-        alive = inner.diagonal() > rounding**2
-        null = np.vstack([null, weak[~alive]])
-        if not alive.any():
-            break
-        more = split(inner[np.ix_(alive, alive)], rounding[alive], eps)
-        if not len(more.strong):
-            null = np.vstack([null, weak[alive]])
-            break
-        strong = np.vstack([strong, more.strong @ weak[alive]])
-        weak = more.weak @ weak[alive]
+        # The subtraction is only as good as the strong lines. If in doubt, measure again.
+        doubt = first_eps**0.5 * np.sum(overlap**2, axis=1)
+        rounding = np.sum((weak * noise) ** 2, axis=1)
+        alive = inner.diagonal() + doubt > rounding
+        null, weak = np.vstack([null, weak[~alive]]), weak[alive]
+        if len(weak):
+            error = np.sqrt(np.maximum(rounding, doubt))[alive]
+            more = split(inner[np.ix_(alive, alive)], error, eps)
+            strong, weak = np.vstack([strong, more.strong @ weak]), more.weak @ weak
+    null = np.vstack([null, weak])
     return _orthogonal_to(null, strong, noise) if len(null) else strong
+
+
+def cholesky_solver(
+    matrix: Floats, damping: float = 100 * EPS
+) -> tuple[Callable[[Floats], Floats], float]:
+    """Factor a semi-definite matrix, its diagonal raised by the least share that works.
+
+    Return a function that solves with it, and the least pivot's share of its diagonal.
+    """
+    diagonal = np.maximum(matrix.diagonal(), 1e-300)
+    while True:
+        damped = matrix.copy()
+        damped.ravel()[:: len(matrix) + 1] = diagonal * (1 + damping)
+        factor, failed = lapack.dpotrf(damped.T, lower=1, overwrite_a=1, clean=0)
+        if not failed or damping > 1:
+            break
+        damping *= 100
+    least_pivot = float((factor.diagonal() ** 2 / diagonal).min())
+    return lambda values: lapack.dpotrs(factor, values, lower=1)[0], least_pivot
 
 
 def _orthogonal_to(null: Floats, lines: Floats, noise: Floats) -> Floats:

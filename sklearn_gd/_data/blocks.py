@@ -8,6 +8,7 @@ axis, so that reductions over classes run along long vectors.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn_gd._types import Array, Floats
 
 # A block is finished while it is in cache. NumPy holds the GIL during a product with
 # 500 results or fewer, hence the least number of rows.
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 DEVICE_BLOCK_BYTES = 256 << 20
 MIN_BLOCK_ROWS = 512
 
@@ -33,7 +34,15 @@ class Block:
     X: Array
     y: Array = None
     weight: Array = None
-    xp: Any = np
+    namespace: Any = None  # left out for NumPy, since a module cannot be pickled
+
+    @property
+    def xp(self) -> Any:
+        """The array namespace of X."""
+        return self.namespace or np
+
+    def __sizeof__(self) -> int:  # Dask places tasks by the size of their inputs
+        return self.n_values * int(self.X.dtype.itemsize)
 
     @property
     def n_values(self) -> int:
@@ -72,17 +81,19 @@ class Block:
         return self._with_intercept(factors @ (self.X * self.X), factors)
 
     def gram(self, factor: Array, single: bool = False) -> Floats:
-        """Return Xᵀ diag(`factor`) X, in single precision if that will do."""
-        xp = self.xp
-        dtype = xp.float32 if single else self.X.dtype
-        root = xp.astype(xp.sqrt(factor), dtype)
-        scaled = xp.astype(self.X, dtype)
-        scaled *= root[:, None]
-        return _bordered(
-            self.fetch(scaled.T @ scaled),
-            self.fetch(root @ scaled),
-            self.total(factor),
-        )
+        """Return Xᵀ diag(`factor`) X, in single precision if that will do.
+
+        No `factor` means ones.
+        """
+        xp, X = self.xp, self.X
+        dtype = xp.float32 if single else self._double()
+        scaled = xp.astype(X, dtype, copy=factor is not None)
+        if factor is None:
+            root, total = xp.ones(X.shape[0], dtype=dtype, device=X.device), X.shape[0]
+        else:
+            root, total = xp.astype(xp.sqrt(factor), dtype), self.total(factor)
+            scaled *= root[:, None]
+        return _bordered(self.fetch(scaled.T @ scaled), self.fetch(root @ scaled), total)
 
     def dense(self) -> Array:
         """Return X as a dense array. Only for blocks known to be small."""
@@ -96,7 +107,7 @@ class Block:
             None if values is None else xp.astype(values, dtype, copy=False)
             for values in (self.y, self.weight)
         )
-        return type(self)(self._values_as(dtype), y, weight, xp)
+        return type(self)(self._values_as(dtype), y, weight, self.namespace)
 
     def shifted(self, origin: Floats) -> Self:
         """Return the block with `origin` taken from each row."""
@@ -112,11 +123,11 @@ class Block:
             None if values is None else values.take(index, axis=-1)
             for values in (self.y, self.weight)
         )
-        return type(self)(self._take_values(index), y, weight, self.xp)
+        return type(self)(self._take_values(index), y, weight, self.namespace)
 
     def with_values(self, X: Array) -> Self:
         """Return the same rows with other features."""
-        return type(self)(X, self.y, self.weight, self.xp)
+        return type(self)(X, self.y, self.weight, self.namespace)
 
     def counted_rows(self) -> Array:
         """Return the positions of the rows whose weight is not zero."""
@@ -130,7 +141,7 @@ class Block:
         if len(counted):
             return self.take(counted)
         blank = self._view(slice(0, 1))  # so that no block is ever empty
-        return type(self)(blank.X * 0, blank.y * 0, blank.weight, self.xp)
+        return type(self)(blank.X * 0, blank.y * 0, blank.weight, self.namespace)
 
     def non_finite_columns(self) -> Floats:
         """Count the NaNs and infinities in each column."""
@@ -147,13 +158,14 @@ class Block:
 
     def split(self, n_scores: int, min_rows: int = 0) -> list[Self]:
         """Cut into views that fit in cache along with `n_scores` scores for each row."""
-        n_rows = self.X.shape[0]
-        n_blocks = n_rows // max(self._block_rows(n_scores), min_rows)
-        if n_blocks <= 1:
-            return [self]
-        n_blocks += n_blocks % 2  # an even number shares out better among threads
-        edges = [n_rows * i // n_blocks for i in range(n_blocks + 1)]
-        return [self._view(slice(*ends)) for ends in zip(edges, edges[1:], strict=False)]
+        n_blocks = self.X.shape[0] // max(self._block_rows(n_scores), min_rows)
+        # An even number shares out better among threads.
+        return [self] if n_blocks <= 1 else self.cut(n_blocks + n_blocks % 2)
+
+    def cut(self, count: int) -> list[Self]:
+        """Cut into `count` views of nearly equal length."""
+        edges = dict.fromkeys(self.X.shape[0] * i // count for i in range(count + 1))
+        return [self._view(slice(*ends)) for ends in pairwise(edges)]
 
     @classmethod
     def stack(cls, blocks: list[Block]) -> Block:
@@ -165,14 +177,17 @@ class Block:
             None if parts[0] is None else xp.concat(parts, axis=-1)
             for parts in ([b.y for b in blocks], [b.weight for b in blocks])
         )
-        return cls(first._stack_values([b.X for b in blocks]), y, weight, xp)
+        return cls(first._stack_values([b.X for b in blocks]), y, weight, first.namespace)
 
     def _view(self, rows: slice) -> Self:
         y, weight = (
             None if values is None else values[..., rows]
             for values in (self.y, self.weight)
         )
-        return type(self)(self.X[rows, :], y, weight, self.xp)
+        return type(self)(self._view_values(rows), y, weight, self.namespace)
+
+    def _view_values(self, rows: slice) -> Array:
+        return self.X[rows, :]
 
     def _block_rows(self, n_scores: int) -> int:
         row_bytes = 8 * (self.X.shape[1] + 4 * n_scores)
@@ -180,7 +195,7 @@ class Block:
             row_bytes //= 2
         # Very wide rows are long enough for BLAS on their own.
         return int(
-            max(BLOCK_BYTES, min(MIN_BLOCK_ROWS * row_bytes, 16 * BLOCK_BYTES)) // row_bytes
+            max(BLOCK_BYTES, min(MIN_BLOCK_ROWS * row_bytes, 8 * BLOCK_BYTES)) // row_bytes
             + 1
         )
 
@@ -228,13 +243,14 @@ class SparseBlock(Block):
 
     def gram(self, factor: Array, single: bool = False) -> Floats:
         n_rows, n_columns = self.X.shape
+        factor = np.ones(n_rows) if factor is None else factor
         if SPARSE_SLOWDOWN * self.X.nnz**2 > (n_rows * n_columns) ** 2:
             # Full enough that BLAS wins, on a scratch copy of a few rows at a time.
             step = max(BLOCK_BYTES // (8 * n_columns), 2 * n_columns)
             gram = np.zeros((n_columns + 1, n_columns + 1))
             for start in range(0, n_rows, step):
                 rows = slice(start, start + step)
-                gram += Block(self.X[rows].toarray()).gram(factor[rows], single)
+                gram += Block(self._view(rows).X.toarray()).gram(factor[rows], single)
             return gram
         scaled = sparse.diags_array(factor) @ self.X
         return _bordered((self.X.T @ scaled).toarray(), factor @ self.X, factor.sum())
@@ -259,12 +275,26 @@ class SparseBlock(Block):
     def _block_rows(self, n_scores: int) -> int:
         # Each block yields a dense gradient, so it should hold more values than that.
         n_rows, n_columns = self.X.shape
-        n_values = max(BLOCK_BYTES // 16, 4 * n_columns)
+        n_values = max(BLOCK_BYTES // 32, 4 * n_columns)
         row_values = self.X.nnz / max(n_rows, 1) + n_scores
         return int(n_values / row_values) + 1
 
+    def _view_values(self, rows: slice) -> Array:
+        # Slicing would copy the values, and so would the constructor.
+        start, stop, _ = rows.indices(self.X.shape[0])
+        pointers = self.X.indptr[start : stop + 1]
+        stored = slice(pointers[0], pointers[-1])
+        view = sparse.csr_array((stop - start, self.X.shape[1]), dtype=self.X.dtype)
+        view.data, view.indices = self.X.data[stored], self.X.indices[stored]
+        view.indptr = pointers - pointers[0]
+        return view
+
     def _values_as(self, dtype: Any) -> Array:
-        return self.X.astype(dtype, copy=False)
+        if dtype == self.X.dtype:
+            return self.X
+        # SciPy's own conversion sorts the indices, which may be the caller's, in place.
+        parts = self.X.data.astype(dtype), self.X.indices, self.X.indptr
+        return sparse.csr_array(parts, self.X.shape)
 
     def _take_values(self, index: Array) -> Array:
         return self.X[index]
@@ -297,7 +327,7 @@ class DeviceBlock(Block):
             None if values is None else self._pick(values, index, values.ndim - 1)
             for values in (self.y, self.weight)
         )
-        return type(self)(self._pick(self.X, index, axis=0), y, weight, self.xp)
+        return type(self)(self._pick(self.X, index, axis=0), y, weight, self.namespace)
 
     def on_host(self) -> Block:
         parts = (self.X, self.y, self.weight)

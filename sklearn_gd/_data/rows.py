@@ -36,10 +36,21 @@ class Rows:
     total_weight: float
     is_sparse: bool
     in_memory: bool = True  # NumPy or SciPy, in this process
+    is_double: bool = True  # X is stored as float64
     data_eps: float = EPS  # the rounding of X as the user stored it
     eps: float = EPS  # the rounding of arithmetic on a block
     finest_eps: float = EPS  # the least that its device can make that
     transforms: tuple[Transform, ...] = ()
+
+    @property
+    def is_usable_whole(self) -> bool:
+        """Whether all of X can be held as one float64 block at little cost."""
+        return self.in_memory and (self.is_double or self._is_cheap_to_copy)
+
+    @property
+    def suits_single_gram(self) -> bool:
+        """Whether XᵀX is large enough to be worth trying in single precision."""
+        return self.n_values * self.n_columns > 1e7 and self.n_columns > 16
 
     def reduce(
         self,
@@ -58,8 +69,7 @@ class Rows:
     def through(self, *transforms: Transform) -> Rows:
         """Return these rows with each block transformed as it is read."""
         rows = replace(self, transforms=self.transforms + transforms)
-        cheap = self.is_sparse or self.n_values <= COPY_LIMIT
-        return rows.stored() if cheap and self.in_memory else rows
+        return rows.stored() if self._is_cheap_to_copy and self.in_memory else rows
 
     def stored(self) -> Rows:
         """Apply the transforms now, and keep the result."""
@@ -85,18 +95,30 @@ class Rows:
 
     def sample(self, count: int) -> Rows:
         """Return about `count` rows, held in this process."""
-        block = self.gather(count)
-        n_rows = block.X.shape[0]
-        weight = n_rows if block.weight is None else block.xp.sum(block.weight)
+        fraction, threads = count / self.n_rows, self.pieces.threads
+        shares = self.pieces.split(self.n_scores, self.n_rows // threads.count)
+        (blocks,) = shares.reduce(lambda share: ([_thinned(share, fraction)],))
+        if len(blocks) > 2 * threads.count or count * self.n_columns < COPY_LIMIT // 4:
+            blocks = [type(blocks[0]).stack(blocks)]
+        blocks = [block for block in blocks if block.X.shape[0]]
+        pieces = LocalPieces(blocks, threads).map(partial(_apply, self.transforms))
+        n_rows = sum(block.X.shape[0] for block in pieces.pieces)
+        weighted = [
+            block.total(block.weight) for block in blocks if block.weight is not None
+        ]
         return replace(
             self,
-            pieces=LocalPieces([block], self.pieces.threads),
+            pieces=pieces,
             n_rows=n_rows,
-            n_values=block.n_values,
-            total_weight=float(weight),
-            in_memory=block.xp is np,
+            n_values=sum(block.n_values for block in pieces.pieces),
+            total_weight=sum(weighted) or n_rows,
+            in_memory=blocks[0].xp is np,
             transforms=(),
         )
+
+    @property
+    def _is_cheap_to_copy(self) -> bool:
+        return self.is_sparse or self.n_values <= COPY_LIMIT
 
     @cached_property
     def _blocks(self) -> Pieces:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
@@ -21,8 +21,9 @@ from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, report
 from sklearn_gd._estimators.prediction import Finish, predict_chunk, predict_rows
 from sklearn_gd._estimators.progress import Progress
 from sklearn_gd._estimators.training_set import TrainingSet, read_training_set
+from sklearn_gd._fitting import fit
+from sklearn_gd._fitting.settings import Fit, Settings
 from sklearn_gd._objective.cost import Cost
-from sklearn_gd._objective.fitting import Fit, Settings, fit
 from sklearn_gd._objective.losses import Loss
 from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._sklearn import (
@@ -36,7 +37,7 @@ from sklearn_gd._sklearn import (
     move_to,
     to_numpy,
 )
-from sklearn_gd._types import Array, Floats
+from sklearn_gd._types import EPS, Array, Floats
 
 MAX_COEFFICIENTS = 100_000_000
 RANDOM_INIT_SCALE = 0.01
@@ -126,7 +127,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             with self._cost(X, y, sample_weight) as (cost, data):
                 start = self._start(cost, data, coef_init, intercept_init)
                 attributes = partial(self._attributes, data)
-                settings.single = data.rows.data_eps > 1e-10
                 if progress.has_audience:
                     settings.listener = partial(progress.step, attributes)
                 result = fit(cost, start, settings)
@@ -271,7 +271,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     def _attributes(self, data: TrainingSet, theta: Floats) -> dict[str, Any]:
         """Return the attributes of a model with these coefficients, on X's device."""
         template = data.template
-        dtype = np.float32 if data.rows.data_eps > 1e-10 else np.float64
+        dtype = np.float32 if data.rows.data_eps > EPS else np.float64
         coef, intercept = theta[:, :-1].astype(dtype, order="C"), theta[:, -1].astype(dtype)
         if template.xp is not np:
             coef, intercept = move_to(
@@ -319,6 +319,14 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         if block.X.shape[1] != self.n_features_in_:
             check_n_features(self, block.X, reset=False)
         return predict(block)
+
+    def _score(self, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
+        """Apply a metric, which cannot take Dask collections of unknown length."""
+        y, predicted, weight = (
+            np.asarray(values) if is_dask(values) else values
+            for values in (y, self.predict(X), weight)
+        )
+        return float(metric(y, predicted, sample_weight=weight))
 
     def _is_single(self) -> bool:
         xp = (

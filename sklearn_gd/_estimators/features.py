@@ -50,7 +50,7 @@ def read_features(X: Any, estimator_name: str) -> Block:
     if sparse.issparse(X):
         return SparseBlock(sparse.csr_array(X))
     if not isinstance(X, np.ndarray):
-        return DeviceBlock(X, xp=get_namespace_and_device(X)[0])
+        return DeviceBlock(X, namespace=get_namespace_and_device(X)[0])
     if X.dtype.kind in "mM":
         raise ValueError(f"X holds dates or durations ({X.dtype}). {_DATE_REMEDY}")
     return Block(np.asarray(X, dtype=None if X.dtype.kind in "biuf" else np.float64))

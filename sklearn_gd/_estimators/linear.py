@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
 from sklearn_gd._estimators.prediction import by_row, first_line
@@ -143,6 +144,25 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         """
         flat = getattr(self, "coef_", None) is not None and self.coef_.ndim == 1
         return self._predict(X, first_line if flat else by_row, "predict")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the coefficient of determination of the predictions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their true targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            At most 1. Always predicting the mean scores 0.
+        """
+        return self._score(r2_score, X, y, sample_weight)
 
     def _loss(self, data: TrainingSet) -> Loss:
         return SquaredLoss()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
 from sklearn_gd._estimators.prediction import by_row, first_line
@@ -207,6 +208,25 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             In the order of `classes_`.
         """
         return self._predict(X, _log_probabilities, "predict_log_proba")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            The weighted share of rows that are classified correctly.
+        """
+        return self._score(accuracy_score, X, y, sample_weight)
 
     def _loss(self, data: TrainingSet) -> Loss:
         if data.rows.n_scores == 1:

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._errors import DivergenceError
-from sklearn_gd._objective.fitting import Fit, Settings
+from sklearn_gd._fitting.settings import Fit, Settings
 
 # What people bring from scikit-learn, and what does the same job here.
 FOREIGN_PARAMETERS = {

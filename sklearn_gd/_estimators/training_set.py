@@ -31,9 +31,8 @@ from sklearn_gd._sklearn import (
     move_to,
     widest_float,
 )
-from sklearn_gd._types import EPS, Array, Floats
+from sklearn_gd._types import EPS, SINGLE_EPS, Array, Floats
 
-SINGLE_EPS = float(np.finfo(np.float32).eps)
 MAX_TARGET = 1e150
 
 
@@ -132,6 +131,7 @@ def read_training_set(
         total_weight=n_counted,
         is_sparse=isinstance(template, SparseBlock),
         in_memory=xp is np and isinstance(blocks, LocalPieces),
+        is_double=template.X.dtype == xp.float64,
         data_eps=SINGLE_EPS if is_single else EPS,
         finest_eps=EPS if has_double else SINGLE_EPS,
     )
@@ -242,4 +242,4 @@ def _encode(
         weight = weight / unit
     if block.xp is not np:
         y, weight = move_to(y, weight, xp=block.xp, device=block.X.device)
-    return type(block)(block.X, y, weight, block.xp)
+    return type(block)(block.X, y, weight, block.namespace)

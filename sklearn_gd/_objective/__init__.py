@@ -1,1 +1,1 @@
-"""The cost J(θ) of a linear model, and how to set a descent on it."""
+"""The cost J(θ) of a linear model."""

@@ -35,6 +35,7 @@ class Cost:
     require_finite: Callable[[], None] = field(repr=False)
     #: What was taken from each column as the rows were read.
     origin: Floats | None = None
+    _grams: dict[bool, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,7 +48,24 @@ class Cost:
         return self.penalty.ridge(self.rows.n_columns)
 
     def __call__(self, theta: Floats) -> Point:
-        value, gradient = self.rows.reduce(partial(_loss_and_gradient, self.loss, theta))
+        return self._point(
+            theta, *self.rows.reduce(partial(_loss_and_gradient, self.loss, theta))
+        )
+
+    def expand(self, theta: Floats, single: bool = False) -> Point:
+        """Evaluate a quadratic J, and form its `gram` in the same pass."""
+        loss = self.loss
+        value, gradient, gram = self.rows.reduce(
+            lambda block: (
+                *_loss_and_gradient(loss, theta, block),
+                _gram(loss, theta, single, block),
+            ),
+            min_rows=2 * self.rows.n_columns,
+        )
+        self._finish_gram(gram, single)
+        return self._point(theta, value, gradient)
+
+    def _point(self, theta: Floats, value: float, gradient: Floats) -> Point:
         if not isfinite(value + np.vdot(gradient, gradient)):
             self.require_finite()
         value /= self.rows.total_weight
@@ -73,13 +91,14 @@ class Cost:
 
         return float(self.rows.reduce(squares)[0] / (2 * self.rows.total_weight))
 
+    @cached_property
     def value_at_zero(self) -> float:
-        """Return J(0)."""
+        """J(0)."""
         return self.value_at_intercept(np.zeros(self.rows.n_scores))
 
     def intercept_only_value(self) -> float:
         """Return the scale of J before any fitting: J(0), less what a mean explains."""
-        at_zero = self.value_at_zero()
+        at_zero = self.value_at_zero
         if not (self.loss.is_quadratic and self.fit_intercept):
             return at_zero
         (totals,) = self.rows.reduce(
@@ -91,16 +110,26 @@ class Cost:
 
     def gram(self, theta: Floats, single: bool = False) -> Floats:
         """Return the curvature at θ that all of its lines share: XᵀHX/Σu + ridge."""
+        if self.has_gram(single):
+            return self._grams[single]
         loss = self.loss
         (total,) = self.rows.reduce(
-            lambda block: (block.gram(row_curvature(loss, theta, block), single),),
+            lambda block: (_gram(loss, theta, single, block),),
             min_rows=2 * self.rows.n_columns,
         )
-        gram: Floats = total
+        return self._finish_gram(total, single)
+
+    def has_gram(self, single: bool) -> bool:
+        """Whether `gram` is at hand, as it stays once formed if J is quadratic."""
+        return single in self._grams
+
+    def _finish_gram(self, gram: Floats, single: bool) -> Floats:
         gram /= self.rows.total_weight
         gram.ravel()[:: len(gram) + 1] += self.ridge
         if not self.fit_intercept:
             gram[-1, :] = gram[:, -1] = 0.0
+        if self.loss.is_quadratic:
+            self._grams[single] = gram
         return gram
 
     def gram_times(self, theta: Floats, lines: Floats) -> tuple[Floats, Floats]:
@@ -152,6 +181,11 @@ def row_curvature(loss: Loss, theta: Floats, block: Block) -> Array:
     if loss.is_quadratic:  # any scores will do
         return block.weighted(loss.curvature(block.y, block.y, block.xp))
     return block.weighted(loss.curvature(block.scores(theta), block.y, block.xp))
+
+
+def _gram(loss: Loss, theta: Floats, single: bool, block: Block) -> Floats:
+    factor = block.weight if loss.is_quadratic else row_curvature(loss, theta, block)
+    return block.gram(factor, single)
 
 
 def _loss_and_gradient(loss: Loss, theta: Floats, block: Block) -> tuple[float, Floats]:

@@ -8,6 +8,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
+
 from sklearn_gd._types import Array
 
 # Beyond this, log(1 + eᵗ) is t to the last digit.
@@ -84,16 +86,14 @@ class MultinomialLoss(Loss):
     def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         # The other classes are summed apart from the row's own: 1 - p would lose the
         # small losses of rows that are classified with confidence.
-        own = one_hot(y, z, xp)
+        own = _OwnClass(y, z, xp)
         z -= xp.max(z, axis=0)
-        own_score = xp.sum(z * own, axis=0)
-        odds = xp.exp(z)
-        odds -= odds * own
+        own_score = own.get(z)
+        odds = own.set(xp.exp(z), xp.zeros_like(own_score))
         others = xp.sum(odds, axis=0)
         excess = others + xp.expm1(own_score)
-        own *= others
-        odds -= own
-        odds /= excess + 1.0
+        odds = own.set(odds, -others)
+        odds *= 1.0 / (excess + 1.0)
         return (xp.log1p(excess) - own_score)[None, :], odds
 
     def curvature(self, z: Array, y: Array, xp: Any) -> Array:
@@ -106,6 +106,26 @@ class MultinomialLoss(Loss):
         slope *= 1 - CURVATURE_FLOOR
         size = xp.abs(slope)  # p for the other classes, and 1 - p for the row's own
         return slope + one_hot(y, z, xp), size * (1.0 - size)
+
+
+class _OwnClass:
+    """Reads and writes the entry of each row's own class."""
+
+    def __init__(self, y: Array, like: Array, xp: Any) -> None:
+        n_rows, self._xp = like.shape[1], xp
+        rows = xp.arange(n_rows, dtype=xp.int64, device=y.device)
+        self._index = xp.astype(y[0, :], xp.int64) * n_rows + rows
+        self._y = y
+
+    def get(self, values: Array) -> Array:
+        return self._xp.take(self._xp.reshape(values, (-1,)), self._index)
+
+    def set(self, values: Array, own: Array) -> Array:
+        if self._xp is not np:  # the array API cannot assign by index
+            return self._xp.where(one_hot(self._y, values, self._xp) == 1, own, values)
+        flat = values.reshape(-1)
+        flat[self._index] = own
+        return flat.reshape(values.shape)
 
 
 def one_hot(y: Array, like: Array, xp: Any) -> Array:

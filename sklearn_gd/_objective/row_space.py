@@ -8,21 +8,16 @@ works on short vectors. X is read once a step, to turn a gradient into a move.
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
-from sklearn_gd._curvature.ladder import Ladder, Rung
-from sklearn_gd._curvature.models import ROUGH_MARGIN, Model
-from sklearn_gd._curvature.planning import MAX_MATRIX, PRODUCT, READ, pass_seconds
 from sklearn_gd._data.kernel import Kernel
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.cost import Cost
 from sklearn_gd._types import Floats
 
-# Rounding in a reaches z magnified by the condition number, so that must be modest.
-MAX_CONDITION = 1e9
+# Rounding in a reaches z magnified by the condition number, which must be modest. In
+# single precision it must be under this many times the root of the number of rows.
+MAX_CONDITION, MAX_SINGLE_CONDITION = 1e9, 200
 MIN_VALUES = 1 << 16  # on less data, the exact models cost next to nothing
 
 
@@ -31,28 +26,45 @@ class RowSpaceCost:
 
     def __init__(self, cost: Cost) -> None:
         self.cost = cost
-        self.block = block = cost.rows.gather(cost.rows.n_rows)
-        self.kernel = Kernel(block, cost.rows.pieces.threads)
+        self.block = block = cost.rows.gather(cost.rows.n_rows).converted(single=False)
         n_rows = block.X.shape[0]
         self.shares = block.weighted(np.ones(n_rows)) / cost.rows.total_weight
-        self.shape = 2, cost.shape[0], n_rows
-        values = block.X.data if cost.rows.is_sparse else block.X.ravel(order="K")
-        self.mean_square = float(values @ values) / n_rows
+        self.mean_square = Kernel.trace(block) / n_rows
+        self.condition = self.mean_square / cost.penalty.l2
+        self._target_mean = np.zeros((cost.rows.n_scores, 1))
+        if cost.loss.is_quadratic and cost.fit_intercept:
+            self._target_mean = block.y @ self.shares[:, None]
+        self.y = block.y - self._target_mean if cost.loss.is_quadratic else block.y
 
     @classmethod
     def if_suited(cls, cost: Cost) -> RowSpaceCost | None:
         """Return the cost in this form if it is smaller and loses no accuracy."""
         rows, penalty = cost.rows, cost.penalty
         wide = rows.n_columns > rows.n_rows and rows.n_values >= MIN_VALUES
-        readable = rows.in_memory and not rows.transforms
-        if not (wide and readable and penalty.l2) or penalty.has_kink:
+        if not (wide and rows.is_usable_whole and penalty.l2) or penalty.has_kink:
             return None
         space = cls(cost)
-        return space if space.mean_square < MAX_CONDITION * penalty.l2 else None
+        return space if space.condition < MAX_CONDITION else None
+
+    def kernel(self) -> Kernel:
+        """Return K, in single precision where that is quicker and does no harm."""
+        rows = self.cost.rows
+        single = self.condition < MAX_SINGLE_CONDITION * rows.n_rows**0.5
+        single = single and rows.is_sparse and not self.cost.loss.is_quadratic
+        return Kernel(self.block, rows.pieces.threads, rows.n_scores, single)
+
+    def first_points(self) -> tuple[Point, Point | None]:
+        """Return the point where w and b are zero, and one with a better b, if known."""
+        theta = np.zeros((2, self.cost.rows.n_scores, len(self.shares)))
+        if not self._target_mean.any():
+            return self(theta), None
+        start = theta.copy()
+        start[1] -= self._target_mean
+        return self(start), self(theta)
 
     def __call__(self, theta: Floats) -> Point:
         (a, z), l2 = theta, self.cost.penalty.l2
-        losses, slopes = self.cost.loss.value_and_slope(z.copy(), self.block.y, np)
+        losses, slopes = self.cost.loss.value_and_slope(z.copy(), self.y, np)
         value = float(np.sum(losses @ self.shares) + l2 / 2 * np.vdot(a, z))
         # Along any move that keeps z = aK + b, all of J's change can be put down to z.
         gradient = np.zeros_like(theta)
@@ -67,65 +79,6 @@ class RowSpaceCost:
         coefficients[:, -1] = 0.0
         if self.cost.fit_intercept:
             mean = self.block.sums(self.shares[None, :])[0]
-            coefficients[:, -1] = z @ self.shares - coefficients @ mean
+            intercept = z @ self.shares - coefficients @ mean
+            coefficients[:, -1] = intercept + self._target_mean[:, 0]
         return coefficients
-
-    def ladder(self) -> Ladder:
-        """Lay out the curvature models."""
-        step, rows = pass_seconds(self.cost), self.cost.rows
-        rungs = [Rung(step, partial(_RowModel, self, False))]
-        if (n_rows := rows.n_rows) <= MAX_MATRIX:
-            seconds = n_rows * (rows.n_values + n_rows**2) * PRODUCT + 40 * n_rows**2 * READ
-            seconds += 20 * rows.is_sparse * step
-            rungs.append(Rung(seconds, partial(_RowModel, self, True)))
-        return Ladder(rungs, step, self.cost.loss.is_quadratic)
-
-
-class _RowModel(Model):
-    """Treats all coefficients alike or, if `factored`, inverts the curvature through K."""
-
-    def __init__(self, space: RowSpaceCost, factored: bool, point: Point) -> None:
-        self._space = space
-        cost, l2 = space.cost, space.cost.penalty.l2
-        z = point.theta[1].copy()
-        curvature = space.shares * cost.loss.curvature(z, space.block.y, np)
-        self._total = curvature.sum()
-        self._centre = curvature / self._total * cost.fit_intercept
-        self.diagonal = np.stack([np.zeros_like(curvature), curvature])[:, None, :]
-        self._scale = l2 + self._total * space.mean_square / len(curvature)
-        self._root, self._factor = np.sqrt(curvature), None
-        if factored:
-            self._kernel = kernel = space.kernel.matrix()
-            centred = kernel - self._centre @ kernel
-            centred -= (centred @ self._centre)[:, None]
-            centred *= self._root * self._root[:, None]
-            centred.ravel()[:: len(centred) + 1] += l2
-            self._factor = cho_factor(centred.T, lower=True, overwrite_a=True)
-
-    def minimum(self, point: Point) -> tuple[Floats, float]:
-        cost, l2 = self._space.cost, self._space.cost.penalty.l2
-        gradient = point.gradient[1]
-        intercept_slope = gradient.sum(axis=1, keepdims=True) * cost.fit_intercept
-        a = gradient - intercept_slope * self._centre
-        z = self._scores(a)
-        # J is at least as curved as its penalty, which bounds the gap.
-        margin = ROUGH_MARGIN**0.5 if cost.loss.couples_scores else 1.0
-        bound = abs(np.vdot(a, z)) / l2 + margin * np.sum(intercept_slope**2) / self._total
-        scale = self._scale
-        if self._factor is not None:  # Woodbury's identity
-            a -= (
-                self._root
-                * cho_solve(self._factor, (z * self._root).T, check_finite=False).T
-            )
-            a -= a.sum(axis=1, keepdims=True) * self._centre
-            z, scale = self._scores(a), l2
-        move = np.empty_like(point.theta)
-        np.multiply(a, -1 / scale, out=move[0])
-        np.multiply(z, -1 / scale, out=move[1])
-        move[1] -= intercept_slope / self._total
-        return move, float(bound) / 2
-
-    def _scores(self, a: Floats) -> Floats:
-        z = self._space.kernel.times(a) if self._factor is None else a @ self._kernel
-        z -= (z @ self._centre)[:, None]
-        return z

@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_gd._alpha_table import final_step
+from sklearn_gd._fitting import fit
+from sklearn_gd._fitting.frame import as_given
 from sklearn_gd._minimize.function import UserFunction
-from sklearn_gd._objective.fitting import as_given, fit
 from sklearn_gd._plots.display import PLAIN_TEXT, Display
 from sklearn_gd._types import Floats
 
@@ -147,7 +148,7 @@ class DescentPathDisplay(Display):
 
             result = fit(cost, thetas[0], replace(model._settings(), listener=record))
             (name,) = getattr(model, "feature_names_in_", ["the feature"])
-            evaluate = as_given(cost)
+            evaluate, _ = as_given(cost)
             display = cls._on(
                 lambda point: evaluate(point[None, ::-1]).value,
                 np.concatenate(thetas)[:, ::-1],

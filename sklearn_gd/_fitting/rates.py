@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from sklearn_gd._descent.directions import RatedMove, gradient_move
 from sklearn_gd._descent.loop import Point
+from sklearn_gd._fitting.frame import Frame, as_given, framed
 from sklearn_gd._objective.cost import Cost
 from sklearn_gd._objective.losses import SquaredLoss
 from sklearn_gd._objective.penalty import Penalty
@@ -24,6 +25,14 @@ class Rates:
 
     cost: Cost
     scaled: bool
+
+    @classmethod
+    def of(cls, cost: Cost, direction: str) -> tuple[Rates, Frame]:
+        """Return the rates for a direction, and the frame that their cost is in."""
+        scaled = direction == "scaled"
+        # Standardising ignores where a column's origin is, so the steps are the same.
+        cost, frame = framed(cost) if scaled else as_given(cost)
+        return cls(cost, scaled), frame
 
     @property
     def move(self) -> RatedMove:
@@ -41,8 +50,11 @@ class Rates:
             moves = np.atleast_2d(lines).copy()
             moves[:, :-1] /= scale
             moves[:, -1] = moves[:, -1] * cost.fit_intercept - moves[:, :-1] @ mean
-            bent = self._unit.gram_times(moves, moves)[0] * cost.loss.max_curvature
-            bent += cost.ridge * moves
+            if cost.has_gram(single=False):
+                bent = moves @ cost.gram(moves)
+            else:
+                bent = self._unit.gram_times(moves, moves)[0] * cost.loss.max_curvature
+                bent += cost.ridge * moves
             bent[:, :-1] = (bent[:, :-1] - bent[:, -1:] * mean) / scale
             return bent
 
@@ -78,12 +90,5 @@ class Rates:
         n_columns = self.cost.rows.n_columns
         if not self.scaled:
             return np.zeros(n_columns), np.ones(n_columns)
-        unit, zero = self._unit, np.zeros(self.cost.shape)
-        _, mean, variance = unit.moments(zero)
-        # Where the mean swamps the spread, measure the spread again from the mean.
-        origin = mean * (mean**2 > 1e3 * variance)
-        if origin.any():
-            rows = unit.rows.through(lambda block: block.shifted(origin))
-            variance = replace(unit, rows=rows).moments(zero)[2]
-        varies = variance > (8 * unit.rows.eps * mean) ** 2
-        return mean, np.sqrt(np.where(varies, variance, np.maximum(mean**2, 1.0)))
+        _, mean, variance = self._unit.moments(np.zeros(self.cost.shape))
+        return mean, np.sqrt(np.where(variance > 0, variance, np.maximum(mean**2, 1.0)))

@@ -1,0 +1,80 @@
+"""Draw the pictures of docs/guide.md: python examples/guide_figures.py [FOLDER]."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+
+from sklearn_gd import (
+    AlphaTableDisplay,
+    DescentPathDisplay,
+    GDLinearRegression,
+    GDLogisticRegression,
+    LossCurveDisplay,
+    alpha_table,
+    maximize,
+    minimize,
+)
+
+FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "docs/images"
+TABLE, PROGRESSION = load_diabetes(return_X_y=True, scaled=False)
+
+
+def picture(n_panels):
+    def save(draw):
+        figure = Figure(figsize=(3.6 * n_panels + 1, 3.4), layout="constrained")
+        draw(*np.atleast_1d(figure.subplots(1, n_panels)))
+        figure.savefig(FOLDER / f"{draw.__name__}.png", dpi=90)
+
+    return save
+
+
+def bowl(x):
+    return (x - 1) ** 2 + 0.5
+
+
+def wells(x):
+    return (x**2 - 1) ** 2 + 0.3 * x
+
+
+@picture(3)
+def rates(*axes):
+    cases = {"too small": 0.02, "right": 0.3, "too large": 1.06}
+    for ax, (verdict, alpha) in zip(axes, cases.items(), strict=True):
+        result = minimize(bowl, 3, alpha=alpha, max_iter=8)
+        DescentPathDisplay.from_result(result, bowl, limits=(-2.6, 4.6), ax=ax)
+        ax.set_title(f"alpha = {alpha}: {verdict}")
+
+
+@picture(2)
+def scaling(raw, standardised):
+    feature = TABLE[:, [8]] - 3.5  # a blood measurement, in units that leave it off-centre
+    for ax, X, title in [(raw, feature, "As given"), (standardised, scale(feature), "Standardised")]:
+        display = DescentPathDisplay.from_estimator(GDLinearRegression(0.7), X, PROGRESSION, ax=ax)
+        ax.set_title(f"{title}: {len(display.path) - 1} steps")
+
+
+@picture(2)
+def minima(descent, ascent):
+    for start in (-1.7, 1.7):
+        result = minimize(wells, start, alpha=0.02)
+        DescentPathDisplay.from_result(result, wells, limits=(-1.8, 1.8), ax=descent)
+    descent.set_title("Two starts, two minima")
+    hill = maximize(lambda x: 5 - bowl(x), -1, alpha=0.15)
+    DescentPathDisplay.from_result(hill, lambda x: 5 - bowl(x), limits=(-1.5, 3), ax=ascent)
+    ascent.set_title("Ascent")
+
+
+@picture(2)
+def choosing(curves, steps):
+    regression = make_pipeline(StandardScaler(), GDLinearRegression())
+    table = alpha_table(regression, TABLE, PROGRESSION, [0.003, 0.03, 0.3, 0.6])
+    LossCurveDisplay.from_table(table, ax=curves)
+    curves.set(xlim=(-2, 100), title="Diabetes: J at each step")
+    classifier = make_pipeline(StandardScaler(), GDLogisticRegression())
+    AlphaTableDisplay.from_estimator(classifier, *load_breast_cancer(return_X_y=True), ax=steps)
+    steps.set_title("Breast cancer: steps to converge")
