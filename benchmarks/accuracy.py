@@ -48,7 +48,10 @@ def units():
         optimum = easy.objective(tight.fit(easy.X, easy.y))
         for change, apply in CHANGES.items():
             hard = Problem(apply(easy.X), easy.y, classes > 0, l2=0.0)
-            yield [f"{name}: {change}", *(gap_and_warning(m, hard, optimum) for m in models)]
+            yield [
+                f"{name}: {change}",
+                *(gap_and_warning(m, hard, optimum) for m in models),
+            ]
 
 
 def certified_digits(path):

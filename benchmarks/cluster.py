@@ -49,7 +49,9 @@ def main(scale=1.0):
     chunks = -(-p.n // N_CHUNKS)
     X, y = (da.from_array(a, (chunks, *a.shape[1:]), name=False) for a in (p.X, p.y))
     times["ours, local scheduler"] = to_target(partial(ours, X, y), p, optimum)
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ):
         X, y = X.map_blocks(lambda a: a.copy()).persist(), y.persist()
         wait([X, y])
         times["ours, two workers"] = to_target(partial(ours, X, y), p, optimum)

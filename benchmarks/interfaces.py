@@ -89,18 +89,32 @@ def defaults(scale):
             )
         for name, use in uses.items():
             ours = partial(use, GDLogisticRegression(), {"l2": STRENGTHS})
-            yield f"{name}, {n:,} x {d}", ours, "LogisticRegression", partial(use, theirs(), grid)
+            yield (
+                f"{name}, {n:,} x {d}",
+                ours,
+                "LogisticRegression",
+                partial(use, theirs(), grid),
+            )
         fits = [partial(m.fit, p.X, outputs) for m in (GDLinearRegression(l2=1), Ridge())]
         yield f"5 outputs, {n:,} x {d}", fits[0], "Ridge", fits[1]
         models = GDLogisticRegression(warm_start=True), theirs(warm_start=True)
         fits = [partial(model.fit(p.X, p.y).fit, p.X, p.y) for model in models]
-        yield f"warm start at the optimum, {n:,} x {d}", fits[0], "LogisticRegression", fits[1]
+        yield (
+            f"warm start at the optimum, {n:,} x {d}",
+            fits[0],
+            "LogisticRegression",
+            fits[1],
+        )
 
 
 def predictions(scale):
     for classes, name in [(0, "regression"), (2, "2 classes"), (10, "10 classes")]:
         p = made(1_000_000, 20, classes, scale=scale)
-        models = (GDLogisticRegression(), LogisticRegression()) if classes else (GDLinearRegression(), Ridge())
+        models = (
+            (GDLogisticRegression(), LogisticRegression())
+            if classes
+            else (GDLinearRegression(), Ridge())
+        )
         models = [model.fit(p.X[:2000], p.y[:2000]) for model in models]
         for method in ["predict", "predict_proba"][: 1 + (classes > 0)]:
             for X in (p.X[:1], p.X):
@@ -113,7 +127,9 @@ def import_seconds():
         "import time, sklearn.linear_model; start = time.perf_counter(); "
         "import sklearn_gd; print(time.perf_counter() - start)"
     )
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
+    return min(
+        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)
+    )
 
 
 def main(scale=1.0):
@@ -123,7 +139,9 @@ def main(scale=1.0):
         for name, ours, rival, theirs in cases(scale):
             times = [seconds(call, 2, 0.3 * scale) for call in (ours, theirs)]
             cells = map(milliseconds, times)
-            lines.append([name, next(cells), rival, next(cells), f"{times[1] / times[0]:.1f}x"])
+            lines.append(
+                [name, next(cells), rival, next(cells), f"{times[1] / times[0]:.1f}x"]
+            )
     print(markdown(["Use", "Ours, ms", "Against", "ms", "Ratio"], lines))
     print(f"\nThe import adds {milliseconds(import_seconds())} ms to scikit-learn's.")
 

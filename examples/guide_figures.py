@@ -20,7 +20,9 @@ from sklearn_gd import (
     minimize,
 )
 
-FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "docs/images"
+FOLDER = (
+    Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "docs/images"
+)
 TABLE, PROGRESSION = load_diabetes(return_X_y=True, scaled=False)
 
 
@@ -53,8 +55,13 @@ def rates(*axes):
 @picture(2)
 def scaling(raw, standardised):
     feature = TABLE[:, [8]] - 3.5  # a blood measurement, in units that leave it off-centre
-    for ax, X, title in [(raw, feature, "As given"), (standardised, scale(feature), "Standardised")]:
-        display = DescentPathDisplay.from_estimator(GDLinearRegression(0.7), X, PROGRESSION, ax=ax)
+    for ax, X, title in [
+        (raw, feature, "As given"),
+        (standardised, scale(feature), "Standardised"),
+    ]:
+        display = DescentPathDisplay.from_estimator(
+            GDLinearRegression(0.7), X, PROGRESSION, ax=ax
+        )
         ax.set_title(f"{title}: {len(display.path) - 1} steps")
 
 
@@ -76,5 +83,7 @@ def choosing(curves, steps):
     LossCurveDisplay.from_table(table, ax=curves)
     curves.set(xlim=(-2, 100), title="Diabetes: J at each step")
     classifier = make_pipeline(StandardScaler(), GDLogisticRegression())
-    AlphaTableDisplay.from_estimator(classifier, *load_breast_cancer(return_X_y=True), ax=steps)
+    AlphaTableDisplay.from_estimator(
+        classifier, *load_breast_cancer(return_X_y=True), ax=steps
+    )
     steps.set_title("Breast cancer: steps to converge")

@@ -14,7 +14,9 @@ for load, estimator, metric, alphas in [
     X, y = load(return_X_y=True)
     pipeline = Pipeline([("scale", StandardScaler()), ("model", estimator)]).fit(X, y)
     print(f"\n{type(estimator).__name__} on {load.__name__.removeprefix('load_')}")
-    print(f"  alpha='auto': J = {estimator.loss_curve_[-1]:.6g} in {estimator.n_iter_} steps")
+    print(
+        f"  alpha='auto': J = {estimator.loss_curve_[-1]:.6g} in {estimator.n_iter_} steps"
+    )
     print(f"  cross-validated {metric}: {cross_val_score(pipeline, X, y).mean():.3f}")
 
     # Rates that converge all reach the same model, so they differ in steps, not in score.
@@ -22,7 +24,9 @@ for load, estimator, metric, alphas in [
         "score": lambda fitted, X, y: fitted.score(X, y),
         "speed": lambda fitted, X, y: -fitted[-1].n_iter_,
     }
-    search = GridSearchCV(pipeline, {"model__alpha": alphas}, scoring=scoring, refit="speed")
+    search = GridSearchCV(
+        pipeline, {"model__alpha": alphas}, scoring=scoring, refit="speed"
+    )
     results = search.fit(X, y).cv_results_
     for alpha, score, speed in zip(
         alphas, results["mean_test_score"], results["mean_test_speed"], strict=True

@@ -110,6 +110,8 @@ def _choices(mark):
     names = names.replace(",", " ").split() if isinstance(names, str) else names
     if names == ["solver"]:  # these two make the tests demand the most accuracy
         values = sorted(values, key=lambda name: name not in ("svd", "newton-cholesky"))[:1]
+    if names == ["problem"]:  # the other is LogisticRegressionCV
+        values = ["single"]
     values = [v.values[0] if hasattr(v, "marks") else v for v in values]
     return [dict(zip(names, v if len(names) > 1 else [v], strict=True)) for v in values]
 
@@ -137,7 +139,6 @@ def run(monkeypatch, global_random_seed):
     return run
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:sklearn")  # from LogisticRegressionCV
 @pytest.mark.parametrize(
     ("module", "test", "arguments"), [case for case in cases() if not needs_dataset(case)]
 )

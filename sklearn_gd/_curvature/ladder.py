@@ -17,8 +17,7 @@ from sklearn_gd._curvature.models import Minimum, Model
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._types import Floats
 
-FIRST_BUDGET = 4  # steps' worth of time that the first model may cost
-MAX_DRIFT = 3.0
+MAX_DRIFT = 700.0  # beyond which exp overflows
 STALE_FALL = 0.8  # an inexact model is built again once J has fallen by this factor
 
 
@@ -44,7 +43,7 @@ class Ladder:
         self._rungs = rungs
         self._step_seconds = step_seconds
         self._constant = constant  # the curvature is the same everywhere
-        self._level = self._affordable(FIRST_BUDGET * step_seconds, lowest=0)
+        self._level = 0
         self._steps = 0
         self._falls: list[float] = []  # since the last build
         self._built_at: Point | None = None
@@ -72,18 +71,22 @@ class Ladder:
             return True
         return np.array_equal(point.theta == 0, point.theta + self.newton_move(point) == 0)
 
-    def staleness(self, point: Point) -> float:
+    def staleness(self, point: Point, tolerable: float) -> float:
         """Bound the factor by which the curvature has fallen since the model was built.
 
-        If that is large, build the model again.
+        If that is not `tolerable`, and more steps would not soon make it so, rebuild.
         """
-        reach = self._rungs[self._level].reach
-        if reach is None or self._built_at is None or point is self._built_at:
+        rung = self._rungs[self._level]
+        if rung.reach is None or self._built_at is None or point is self._built_at:
             return 1.0
         # The log loss's curvature changes by at most a factor of e per unit of score.
-        drift = reach(point.theta - self._built_at.theta)
-        if drift < MAX_DRIFT:
-            return exp(drift)
+        factor = exp(min(rung.reach(point.theta - self._built_at.theta), MAX_DRIFT))
+        target = self.minimum(point).fall * tolerable / factor
+        if (
+            factor <= tolerable
+            or self._steps_to(target) * self._step_seconds < rung.seconds
+        ):
+            return factor
         self._build(point, self._level)
         return 1.0
 
@@ -93,7 +96,7 @@ class Ladder:
         self._falls.append(self.minimum(point).fall)
         if len(self._falls) < 2 or self._built_at is None or point is self._built_at:
             return
-        level = self._affordable(2 * self._steps * self._step_seconds, self._level)
+        level = self._affordable(2 * self._steps * self._step_seconds)
         rung = self._rungs[level]
         if level == self._level:
             stale = rung.is_exact or point.value < STALE_FALL * self._built_at.value
@@ -112,16 +115,18 @@ class Ladder:
         self._build(point, level)
         return True
 
-    def _affordable(self, budget: float, lowest: int) -> int:
-        levels = range(lowest, len(self._rungs))
-        return max((i for i in levels if self._rungs[i].seconds <= budget), default=lowest)
+    def _affordable(self, budget: float) -> int:
+        higher = range(self._level + 1, len(self._rungs))
+        return max(
+            (i for i in higher if self._rungs[i].seconds <= budget), default=self._level
+        )
 
     def _steps_to(self, target: float) -> float:
         """Extrapolate the last few falls."""
         recent = self._falls[-max(3, len(self._falls) // 3) :]
-        if recent[-1] <= target:
+        if recent and recent[-1] <= target:
             return 0
-        if not (0 < target < recent[-1] < recent[0] < inf):
+        if not (recent and 0 < target < recent[-1] < recent[0] < inf):
             return inf
         rate = log(recent[0] / recent[-1]) / (len(recent) - 1)
         return log(recent[-1] / target) / rate

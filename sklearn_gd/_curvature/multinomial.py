@@ -17,7 +17,7 @@ from sklearn_gd._types import Array, Floats
 # With an L2 penalty to stand in for them, rows that have less than this share of the
 # mean row's curvature are left out. That can only overstate the gap.
 NEGLIGIBLE_ROW = 0.02
-LEAST_SINGLE_PIVOT = 1e-4
+LEAST_PIVOT, LEAST_SINGLE_PIVOT = 1e-7, 1e-4
 
 
 class Coupled(Preconditioned):
@@ -40,32 +40,36 @@ class Coupled(Preconditioned):
 
 
 class Coupler:
-    """Builds `Coupled` models, in single precision for as long as that is enough."""
+    """Builds `Coupled` models as cheaply as accuracy allows.
 
-    def __init__(self, single: bool) -> None:
-        self._single = single
+    It tries the last whitening again, and single precision, until a small pivot
+    shows that they no longer serve.
+    """
 
-    def __call__(
-        self, whiten: Callable[[Point], Whitened | None], point: Point
-    ) -> Coupled | None:
-        if (shared := whiten(point)) is None:
+    def __init__(self, whiten: Callable[[Point], Whitened | None], single: bool) -> None:
+        self._whiten, self._single = whiten, single
+        self._shared: Whitened | None = None
+
+    def __call__(self, point: Point) -> Coupled | None:
+        is_fresh = self._shared is None
+        if (shared := self._shared or self._whiten(point)) is None:
             return None
-        if self._single:
-            solve, least_pivot = cholesky_solver(_hessian(shared, point, single=True))
-            self._single = least_pivot > LEAST_SINGLE_PIVOT
-        if not self._single:
-            solve, _ = cholesky_solver(_hessian(shared, point, single=False))
-        return Coupled(shared, solve)
+        hessian = _hessian(shared, point, self._single)
+        solve, pivots = cholesky_solver(hessian)
+        self._shared = shared if pivots.min() > LEAST_PIVOT else None
+        if self._single and (pivots / hessian.diagonal()).min() < LEAST_SINGLE_PIVOT:
+            self._single = False
+        elif self._shared or is_fresh:
+            return Coupled(shared, solve)
+        return self(point)
 
 
 def _hessian(shared: Whitened, point: Point, single: bool) -> Floats:
     cost, lines, n_classes = shared.cost, shared.lines, len(point.theta)
     rows, ridge = cost.rows, cost.ridge * lines @ lines.T
-    mean_row = (len(lines) - ridge.trace()) * rows.total_weight / rows.n_rows
-    least = NEGLIGIBLE_ROW * float(mean_row) if cost.penalty.l2 else 0.0
-    hessian: Floats = rows.reduce(
-        partial(_whitened_block, point.theta, lines, least, single)
-    )[0]
+    thin = cost.penalty.l2 > 0 and single  # that is, large and well conditioned
+    (total,) = rows.reduce(partial(_whitened_block, point.theta, lines, thin, single))
+    hessian: Floats = total
     hessian /= rows.total_weight
     by_class = hessian.reshape(n_classes - 1, len(lines), n_classes - 1, len(lines))
     by_class -= ridge[:, None, :] / n_classes
@@ -77,19 +81,18 @@ def _hessian(shared: Whitened, point: Point, single: bool) -> Floats:
 
 
 def _whitened_block(
-    theta: Floats, lines: Floats, least: float, single: bool, block: Block
+    theta: Floats, lines: Floats, thin: bool, single: bool, block: Block
 ) -> tuple[Floats]:
     block, xp = block.converted(single=False), block.xp
     features = block.scores(lines)
     p, diagonal = weighted_hessians(block, theta)
-    if least:
+    if thin:
         size = xp.sum(diagonal, axis=0) * xp.sum(features * features, axis=0)
-        (kept,) = xp.nonzero(size > least * (len(theta) - 1))
+        (kept,) = xp.nonzero(size >= NEGLIGIBLE_ROW * xp.mean(size))
         features, p, diagonal = (xp.take(a, kept, axis=1) for a in (features, p, diagonal))
-    if single:  # the offset keeps products clear of subnormal numbers, which are slow
-        features, p, diagonal = (
-            xp.astype(a + 1e-9 * (a is p), xp.float32) for a in (features, p, diagonal)
-        )
+    if single:  # the offsets keep products clear of subnormal numbers, which are slow
+        parts = features, p + 1e-12, diagonal + 1e-11
+        features, p, diagonal = (xp.astype(part, xp.float32) for part in parts)
     return (class_hessian(block, p, diagonal, [features] * (len(theta) - 1)),)
 
 

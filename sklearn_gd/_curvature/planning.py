@@ -34,6 +34,8 @@ MAX_SPAN_CELLS = 1 << 22  # of sparse rows whose span is kept as a dense basis
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
 
+GRAM_PASSES = 18  # a Gram matrix that costs fewer passes is formed at the outset
+
 SAMPLE_SHARE = 16
 SAMPLE_VALUES = 1 << 23
 
@@ -129,18 +131,19 @@ def _smooth_rungs(cost: Cost, sources: list[Cost], step: float) -> list[Rung]:
 
     side = (n_scores - 1) * width
     if couples and side <= MAX_MATRIX:
-        coupler = Coupler(single=rows.n_rows * side**2 > 1e7)
+        single = rows.n_rows * side**2 > 1e7
         for source, seconds, shared in builders:
             n_rows = source.rows.n_rows
             if source is cost or n_rows >= 6 * side:
-                seconds += CALLS + side * (n_rows + side / 2) * (
+                seconds += 2 * CALLS + side * (n_rows + side / 2) * (
                     side * PRODUCT / 3 + 4 * READ
                 )
-                rungs.append(_rung(cost, source, seconds, partial(coupler, shared)))
+                rungs.append(_rung(cost, source, seconds, Coupler(shared, single)))
 
     # Scaling columns would lose the least norm, so only a dear matrix is put off then.
     least_norm = cost.loss.is_quadratic and cost.penalty.is_zero
-    if not rungs or rungs[0].seconds > max(12 * step, 0.2 if least_norm else 0):
+    dear = max(GRAM_PASSES * step, 0.2 if least_norm else 0)
+    if not rungs or rungs[0].seconds > dear:
         rungs.insert(0, Rung(2 * step, partial(Diagonal, cost)))
     return rungs
 

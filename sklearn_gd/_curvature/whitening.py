@@ -30,12 +30,13 @@ class Split(NamedTuple):
     eps: float  # the rounding of the matrix that they came from
 
 
-def split(gram: Floats, noise: Floats, eps: float) -> Split:
+def split(gram: Floats, noise: Floats, eps: float, least_pivot: float = 0.0) -> Split:
     """Separate the directions that a Gram matrix resolves from those it does not.
 
-    `noise` is each column's rounding, and `eps` that of the matrix.
+    `noise` is each column's rounding, and `eps` that of the matrix. By default a
+    pivot is resolved if it has half of its digits.
     """
-    least_pivot = 3 * eps**0.5
+    least_pivot = least_pivot or 3 * eps**0.5
     scale = np.maximum(np.sqrt(np.abs(gram.diagonal())), noise / least_pivot**0.5)
     scale[scale == 0] = 1.0
     # The transpose of a symmetric matrix is the same, in LAPACK's memory order.
@@ -76,7 +77,7 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
         null, weak = np.vstack([null, weak[~alive]]), weak[alive]
         if len(weak):
             error = np.sqrt(np.maximum(rounding, doubt))[alive]
-            more = split(inner[np.ix_(alive, alive)], error, eps)
+            more = split(inner[np.ix_(alive, alive)], error, eps, eps ** (2 / 3))
             strong, weak = np.vstack([strong, more.strong @ weak]), more.weak @ weak
     null = np.vstack([null, weak])
     return _orthogonal_to(null, strong, noise) if len(null) else strong
@@ -84,10 +85,10 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
 
 def cholesky_solver(
     matrix: Floats, damping: float = 100 * EPS
-) -> tuple[Callable[[Floats], Floats], float]:
+) -> tuple[Callable[[Floats], Floats], Floats]:
     """Factor a semi-definite matrix, its diagonal raised by the least share that works.
 
-    Return a function that solves with it, and the least pivot's share of its diagonal.
+    Return a function that solves with it, and the pivots.
     """
     diagonal = np.maximum(matrix.diagonal(), 1e-300)
     while True:
@@ -97,8 +98,7 @@ def cholesky_solver(
         if not failed or damping > 1:
             break
         damping *= 100
-    least_pivot = float((factor.diagonal() ** 2 / diagonal).min())
-    return lambda values: lapack.dpotrs(factor, values, lower=1)[0], least_pivot
+    return lambda values: lapack.dpotrs(factor, values, lower=1)[0], factor.diagonal() ** 2
 
 
 def _orthogonal_to(null: Floats, lines: Floats, noise: Floats) -> Floats:

@@ -115,7 +115,8 @@ class Block:
 
     def columns(self, index: Array) -> Self:
         """Return the block with only these columns."""
-        return self.with_values(self.X[:, index])
+        by_rows = self.X.strides[0] > self.X.strides[1]
+        return self.with_values(self.X.take(index, axis=1) if by_rows else self.X[:, index])
 
     def take(self, index: Array) -> Self:
         """Return a copy of these rows."""
@@ -263,6 +264,9 @@ class SparseBlock(Block):
         ones = sparse.csr_array(np.ones((self.X.shape[0], 1)))
         return self.with_values(self.X - ones @ sparse.csr_array(origin[None, :]))
 
+    def columns(self, index: Array) -> Self:
+        return self.with_values(self.X[:, index])
+
     def non_finite_columns(self) -> Floats:
         columns = self.X.indices[~np.isfinite(self.X.data)]
         return self.fetch(np.bincount(columns, minlength=self.X.shape[1]))
@@ -280,14 +284,15 @@ class SparseBlock(Block):
         return int(n_values / row_values) + 1
 
     def _view_values(self, rows: slice) -> Array:
-        # Slicing would copy the values, and so would the constructor.
         start, stop, _ = rows.indices(self.X.shape[0])
         pointers = self.X.indptr[start : stop + 1]
-        stored = slice(pointers[0], pointers[-1])
-        view = sparse.csr_array((stop - start, self.X.shape[1]), dtype=self.X.dtype)
-        view.data, view.indices = self.X.data[stored], self.X.indices[stored]
-        view.indptr = pointers - pointers[0]
-        return view
+        # SciPy copies an array that it can see is a small part of a larger one.
+        data, indices = (
+            np.asarray(memoryview(values[pointers[0] : pointers[-1]]))
+            for values in (self.X.data, self.X.indices)
+        )
+        shape = stop - start, self.X.shape[1]
+        return sparse.csr_array((data, indices, pointers - pointers[0]), shape)
 
     def _values_as(self, dtype: Any) -> Array:
         if dtype == self.X.dtype:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
@@ -40,6 +40,7 @@ from sklearn_gd._sklearn import (
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_COEFFICIENTS = 100_000_000
+FEW_VALUES = 10_000  # too few for BLAS or us to use threads on
 RANDOM_INIT_SCALE = 0.01
 
 Alpha = float | Literal["auto"]
@@ -167,6 +168,12 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             return "elasticnet" if self.l2 else "l1"
         return "l2" if self.l2 else None
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        # Reading the signature anew would take a tenth of a small fit.
+        return super()._get_param_names()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -204,8 +211,12 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         self._names_before = getattr(self, "feature_names_in_", None)
-        check_feature_names(self, X._meta if is_dask(X) else X, reset=True)
-        with borrowed_threads(not is_on_device(X)) as threads:
+        is_array = type(X) is np.ndarray
+        if self._names_before is not None or not is_array:
+            check_feature_names(self, X._meta if is_dask(X) else X, reset=True)
+        with borrowed_threads(
+            X.size > FEW_VALUES if is_array else not is_on_device(X)
+        ) as threads:
             data = read_training_set(
                 X,
                 y,

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from sklearn_gd._curvature.planning import gram_in_passes, plan, plan_row_space, sample_of
+from sklearn_gd._curvature.planning import (
+    GRAM_PASSES,
+    gram_in_passes,
+    plan,
+    plan_row_space,
+    sample_of,
+)
 from sklearn_gd._descent.directions import Momentum, Newton
 from sklearn_gd._descent.loop import Descent, Function, Observer, Point, descend
 from sklearn_gd._fitting.frame import Frame, framed, without_empty_columns
@@ -15,13 +21,17 @@ from sklearn_gd._objective.gram_cost import GramCost
 from sklearn_gd._objective.row_space import RowSpaceCost
 from sklearn_gd._types import EPS, Floats
 
-TINY = 5000  # values times scores, up to which more steps cost next to nothing
+# Values times scores, up to which more steps cost next to nothing, and little.
+TINY, SMALL = 5000, 100_000
 MAX_SAMPLE_STEPS = 20
 
-# Least squares forms its Gram matrix at once if that costs fewer passes than this; with
-# a kink fewer still, since a working set may need only a corner of it. It does so in
-# double precision if that costs less than the passes which single precision leaves.
-GRAM_PASSES, KINKED_GRAM_PASSES, DOUBLE_GRAM_PASSES = 15, 5, 2.8
+# With a kink, least squares forms its whole Gram matrix only if that costs few passes,
+# since a working set may need just a corner of it.
+KINKED_GRAM_PASSES = 5
+# Single precision leaves a pass or two to do, which a narrower matrix does not repay.
+DOUBLE_GRAM_COLUMNS = 64
+# A sample with fewer rows for each coefficient shows the curvature, but overfits.
+SAMPLE_ROWS_PER_COEFFICIENT = 15
 
 
 def fit_accelerated(cost: Cost, start: Floats, settings: Settings) -> Fit:
@@ -35,33 +45,35 @@ def fit_accelerated(cost: Cost, start: Floats, settings: Settings) -> Fit:
 
     # The first step goes to a better start, if there is one: a fit to a sample of rows,
     # or else the frame's zero, where no score is saturated and no digits cancel.
+    tiny = cost.rows.n_values * cost.rows.n_scores <= TINY
     function: Function = cost
     sample, first = None, None if from_zero else cost(start)
-    gram_passes = gram_in_passes(cost)
-    if gram_passes > (KINKED_GRAM_PASSES if cost.penalty.has_kink else GRAM_PASSES):
+    if gram_in_passes(cost) > (
+        KINKED_GRAM_PASSES if cost.penalty.has_kink else GRAM_PASSES
+    ):
         sample = sample_of(cost)
     elif first is None:
-        single = gram_passes > DOUBLE_GRAM_PASSES or cost.rows.eps > EPS
+        single = cost.rows.n_columns > DOUBLE_GRAM_COLUMNS or cost.rows.eps > EPS
         anchor = cost.expand(zero, single and cost.rows.suits_single_gram)
-        function = GramCost.if_accurate(cost, anchor) or cost
+        if not tiny:
+            function = GramCost.if_accurate(cost, anchor) or cost
         first = function(start) if start.any() else anchor
     first, better = _first_step(cost, function, start, first, sample)
 
-    tiny = cost.rows.n_values * cost.rows.n_scores <= TINY
     ladder = plan(cost, sample, exact_only=tiny)
     rule = GapRule(cost, ladder, settings.tol, EPS * cost.value_at_zero, frame.typical)
-    aim = _aim(cost, settings.tol, tiny)
+    aim = _aim(cost, settings.tol)
     observer = settings.observer(frame.leave)
     descent = _descend(function, rule, aim, first, better, settings.max_iter, observer)
     return Fit(frame.leave(descent.point.theta), descent.curve, rule.verdict(descent))
 
 
-def _aim(cost: Cost, tol: float, tiny: bool) -> float:
+def _aim(cost: Cost, tol: float) -> float:
     """A gap of tol leaves coefficients right to √tol, so go further where that is cheap."""
-    if tiny:
+    if (size := cost.rows.n_values * cost.rows.n_scores) <= TINY:
         return tol**4 if cost.loss.is_quadratic else tol**3
     is_cheap = cost.loss.is_quadratic and not (cost.rows.is_sparse and cost.penalty.l2)
-    return tol**2 if is_cheap else tol
+    return tol**2 if is_cheap or size <= SMALL else tol
 
 
 def _first_step(
@@ -74,7 +86,9 @@ def _first_step(
     value = first.value if first else cost.value_at_intercept(start[:, -1])
     if first and (not start.any() or value <= cost.value_at_zero):
         return first, None
-    better = function(_sample_optimum(sample)) if sample else None
+    better = None
+    if sample and sample.rows.n_rows >= SAMPLE_ROWS_PER_COEFFICIENT * start.size:
+        better = function(_sample_optimum(sample))
     if not (better and better.value < cost.value_at_zero):
         better = function(np.zeros(cost.shape))
         if not start.any():
@@ -102,7 +116,7 @@ def _fit_in_row_space(space: RowSpaceCost, frame: Frame, settings: Settings) -> 
     first, better = space.first_points()
     floor = EPS * (better or first).value
     rule = GapRule(space.cost, plan_row_space(space), settings.tol, floor)
-    aim, observer = _aim(space.cost, settings.tol, tiny=False), settings.observer(to_user)
+    aim, observer = _aim(space.cost, settings.tol), settings.observer(to_user)
     descent = _descend(space, rule, aim, first, better, settings.max_iter, observer)
     return Fit(to_user(descent.point.theta), descent.curve, rule.verdict(descent))
 

@@ -40,9 +40,8 @@ class Typical:
 
     @classmethod
     def of(cls, rows: Rows) -> Typical:
-        # Fewer rows of a very wide X, so that this stays far cheaper than a pass.
-        count = min(max(rows.n_rows // 32, 31), PROBE_ROWS)
-        block = rows.gather(count if rows.n_columns > 256 else PROBE_ROWS).on_host()
+        # Fewer rows of a small X, so that this stays cheap beside the fit.
+        block = rows.gather(min(max(rows.n_rows // 32, 31), PROBE_ROWS)).on_host()
         centre, spread = np.zeros((2, rows.n_columns))
         seen: Array = slice(None)
         if rows.is_sparse:  # only the fuller columns can be judged from so few rows

@@ -62,7 +62,7 @@ class GapRule:
             return False
         if gap <= 1e-8 * allowed:  # too small for any change in curvature to matter
             return True
-        staleness = self.ladder.staleness(point)  # which may bring a fresh model
+        staleness = self.ladder.staleness(point, allowed / gap)  # may bring a fresh model
         return staleness * self.gap(point) <= allowed
 
     def verdict(self, descent: Descent) -> Outcome:

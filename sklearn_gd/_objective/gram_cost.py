@@ -14,7 +14,7 @@ from sklearn_gd._types import EPS, Floats
 CANCELLATION = 1e-4
 
 # The minimum of the expansion is right to about EPS over the least relative pivot.
-LEAST_PIVOT = 1e-4
+LEAST_PIVOT = 1e-6
 
 
 class GramCost:
