@@ -162,8 +162,8 @@ def alpha_table(
     )
     model._validate_params()
     settings, outcomes = model._settings(), set()
-    with model._cost(X, y, sample_weight) as (cost, data):
-        start = model._start(cost, data, None, None)
+    with model._cost(X, y, sample_weight) as (cost, _):
+        start = model._start(cost)
 
         def trial(alpha: float) -> AlphaTrial:
             began = time.perf_counter()

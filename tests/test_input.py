@@ -260,7 +260,7 @@ def test_a_failed_refit_leaves_the_old_model_whole():
     ],
 )
 def test_foreign_parameters_point_to_ours(name, ours):
-    with pytest.raises(ValueError, match=rf"'{name}'.*{ours}"):
+    with pytest.raises(ValueError, match=rf"'{name}' for GDLogisticRegression\. .*{ours}"):
         GDLogisticRegression().set_params(**{name: 1})
 
 

@@ -214,3 +214,12 @@ def test_the_path_is_bounded(limit):
 def test_bad_arguments(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         minimize(bowl, **{"x0": 3, **arguments})
+
+
+@pytest.mark.parametrize(
+    "lifted", [lambda x: 1e12 + bowl(x), lambda x: np.float32(1e4 + bowl(x))]
+)
+def test_differences_lost_in_rounding_are_not_success(lifted):
+    result = minimize(lifted, 3)
+    assert not result.success
+    assert_allclose(result.x, 1, atol=0.05)

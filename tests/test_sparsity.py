@@ -133,3 +133,21 @@ def test_wide_lasso_has_the_same_zeros(storage):
     X, y = make("linear", 100, 2000)
     model = GDLinearRegression(l1=10.0).fit(storage(X), y)
     assert_same_model(model, Lasso(0.1, tol=1e-14, max_iter=10**5).fit(X, y), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "l1"), [(200, 400, 1.0), (60, 2000, 1e-3), (4000, 700, 1.0)]
+)
+def test_large_working_sets_of_correlated_columns(n, d, l1, rng):
+    X = rng.normal(size=(n, d)) + 2 * rng.normal(size=(n, 1))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=n)
+    assert_stationary(GDLinearRegression(l1=l1, l2=1).fit(sparse.csr_array(X), y), X, y)
+
+
+@pytest.mark.parametrize("kind", ["binary", "multinomial"])
+@pytest.mark.parametrize("outlier", [1e6, -1e6])
+def test_an_outlier_does_not_hold_up_an_l1_fit(kind, outlier):
+    X, y = make(kind, 2000)
+    X[0, 1] = outlier
+    model = estimator(kind, l1=1.0, max_iter=100).fit(X, y)
+    assert_stationary(model, X, y)

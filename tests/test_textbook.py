@@ -161,3 +161,33 @@ def test_only_the_diverging_candidate_fails_a_grid_search():
     with pytest.warns(UserWarning, match="non-finite"), pytest.warns(FitFailedWarning):
         search.fit(*make("linear"))
     assert search.best_params_ == {"alpha": 0.3}
+
+
+def test_saturated_scores_are_not_convergence():
+    X, y = make("binary")
+    with pytest.warns(ConvergenceWarning, match="oscillating"):
+        assert not GDLogisticRegression(0.1, max_iter=200).fit(X * 1e9, y).converged_
+
+
+def test_an_oscillation_with_a_long_period_is_named():
+    with pytest.warns(ConvergenceWarning, match="oscillating"):
+        GDLogisticRegression(1e-3).fit(*load_breast_cancer(return_X_y=True))
+
+
+def test_slow_divergence_raises_with_a_sign_constraint_too():
+    X, y = make("linear")
+    with pytest.raises(DivergenceError):
+        GDLinearRegression(2.05, positive=True, tol=0, max_iter=100).fit(X / 10, y + 10)
+
+
+def test_separation_is_named_at_a_fixed_rate():
+    X, _ = make("binary")
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        assert (
+            GDLogisticRegression(1.0, l2=0, max_iter=50).fit(X, X[:, 0] > 0).n_iter_ == 50
+        )
+
+
+def test_the_penalty_on_a_small_column_does_not_limit_a_scaled_rate():
+    X, y = make("binary")
+    assert_optimal(GDLogisticRegression(0.5, direction="scaled"), X * [1, 1, 1, 1, 1e-4], y)

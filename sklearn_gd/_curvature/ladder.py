@@ -17,7 +17,7 @@ from sklearn_gd._curvature.models import Minimum, Model
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._types import Floats
 
-MAX_DRIFT = 700.0  # beyond which exp overflows
+MAX_DRIFT = 100.0  # so that exp cannot overflow
 STALE_FALL = 0.8  # an inexact model is built again once J has fallen by this factor
 
 
@@ -31,8 +31,8 @@ class Rung:
     is_exact: bool = False
     #: How far the model may overstate the curvature, because it saw only some rows.
     margin: float = 1.0
-    #: The largest change in a row's score that a move makes. None if that is no matter.
-    reach: Callable[[Floats], float] | None = None
+    #: The largest change in a row's score that each move makes. None if that is no matter.
+    reach: Callable[[Floats, Floats], Floats] | None = None
 
 
 class Ladder:
@@ -65,30 +65,40 @@ class Ladder:
         """Return the move to the model's minimum."""
         return self.minimum(point).move
 
+    def least_norm(self, point: Point) -> Floats:
+        """Return θ without whatever has no effect on J."""
+        self.minimum(point)
+        return self._model.least_norm(point.theta)
+
     def keeps_zeros(self, point: Point) -> bool:
         """Whether the move leaves the same coefficients exactly zero, where that matters."""
         if not self._model.has_exact_zeros:
             return True
         return np.array_equal(point.theta == 0, point.theta + self.newton_move(point) == 0)
 
-    def staleness(self, point: Point, tolerable: float) -> float:
-        """Bound the factor by which the curvature has fallen since the model was built.
+    def confirms(self, point: Point, slack: float, tail_margin: float) -> bool:
+        """Whether the gap is within `slack` times the estimate, though curvature varies.
 
-        If that is not `tolerable`, and more steps would not soon make it so, rebuild.
+        The log loss's curvature changes by at most a factor of e per unit of score. It
+        may have fallen since the model was built, and it may fall along the next move.
+        A model that is too stale is rebuilt, unless more steps would settle it sooner.
         """
-        rung = self._rungs[self._level]
-        if rung.reach is None or self._built_at is None or point is self._built_at:
-            return 1.0
-        # The log loss's curvature changes by at most a factor of e per unit of score.
-        factor = exp(min(rung.reach(point.theta - self._built_at.theta), MAX_DRIFT))
-        target = self.minimum(point).fall * tolerable / factor
-        if (
-            factor <= tolerable
-            or self._steps_to(target) * self._step_seconds < rung.seconds
-        ):
-            return factor
+        rung, before = self._rungs[self._level], self.minimum(point)
+        if rung.reach is None or self._built_at is None:
+            return True
+        drift, ahead = rung.reach(point.theta - self._built_at.theta, before.move)
+        needed = exp(min(drift, MAX_DRIFT))
+        if ahead * needed > 0.5:  # an exponential tail may hide a further fall
+            needed *= tail_margin
+        if needed <= slack:
+            return True
+        if point is self._built_at or slack < (tail_margin if ahead > 0.5 else 1):
+            return False
+        if self._steps_to(before.fall * slack / needed) * self._step_seconds < rung.seconds:
+            return False
         self._build(point, self._level)
-        return 1.0
+        fall = self.minimum(point).fall
+        return not fall or self.confirms(point, slack * before.fall / fall, tail_margin)
 
     def review(self, point: Point, target: float) -> None:
         """Build a new model if that should bring the predicted fall to `target` sooner."""
@@ -124,7 +134,7 @@ class Ladder:
     def _steps_to(self, target: float) -> float:
         """Extrapolate the last few falls."""
         recent = self._falls[-max(3, len(self._falls) // 3) :]
-        if recent and recent[-1] <= target:
+        if recent and recent[-1] < target:
             return 0
         if not (recent and 0 < target < recent[-1] < recent[0] < inf):
             return inf

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr
 
-from sklearn_gd._curvature.whitening import Split, split, whiten
+from sklearn_gd._curvature.whitening import Split, Whitening, split, whiten
 from sklearn_gd._data.blocks import Block
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.cost import Cost
@@ -50,6 +50,10 @@ class Model(ABC):
     @abstractmethod
     def minimum(self, point: Point) -> Minimum:
         """Find the minimum, given the gradient at `point`."""
+
+    def least_norm(self, theta: Floats) -> Floats:
+        """Return θ without whatever the model knows to have no effect."""
+        return theta
 
     def covers(self, point: Point) -> bool:
         """Whether the model includes every coefficient that should move from here."""
@@ -139,12 +143,19 @@ def _common_scale(cost: Cost, variance: Floats) -> Floats:
 class Whitened(Preconditioned):
     """One full curvature matrix for all lines of θ. Exact, unless classes interact."""
 
-    def __init__(self, cost: Cost, lines: Floats, diagonal: Floats, mean: Floats) -> None:
-        self.cost, self.lines, self.diagonal, self.mean = cost, lines, diagonal, mean
+    def __init__(
+        self, cost: Cost, whitening: Whitening, diagonal: Floats, mean: Floats
+    ) -> None:
+        self.cost, self.whitening = cost, whitening
+        self.diagonal, self.mean = diagonal, mean
         self.is_exact = not cost.loss.couples_scores
 
     def solve(self, gradient: Floats) -> Floats:
-        return gradient @ self.lines.T @ self.lines
+        lines = self.whitening.lines
+        return self.whitening.shortened(gradient @ lines.T @ lines)
+
+    def least_norm(self, theta: Floats) -> Floats:
+        return self.whitening.shortened(theta * (self.diagonal > 0))
 
 
 class Whitener:
@@ -167,10 +178,10 @@ class Whitener:
             return self(cost, sampled, point)
         else:
             first = split_single
-        lines = whiten(first, partial(cost.gram_times, point.theta), noise, eps)
-        if sampled and len(lines) < cost.rows.n_columns + cost.fit_intercept:
+        whitening = whiten(first, partial(cost.gram_times, point.theta), noise, eps)
+        if sampled and len(whitening.lines) < cost.rows.n_columns + cost.fit_intercept:
             return None
-        return Whitened(cost, lines, diagonal, gram[-1, :-1] / (gram[-1, -1] or 1.0))
+        return Whitened(cost, whitening, diagonal, gram[-1, :-1] / (gram[-1, -1] or 1.0))
 
 
 def split_if_single_serves(cost: Cost, gram: Floats) -> Split | None:
@@ -208,8 +219,8 @@ def whiten_row_span(cost: Cost, point: Point) -> Whitened:
 
     measure = partial(cost.gram_times, point.theta)
     first = Split(basis[:0], basis, cost.rows.finest_eps)
-    lines = whiten(first, measure, column_noise(cost, diagonal), cost.rows.finest_eps)
-    return Whitened(cost, lines, diagonal, mean)
+    whitening = whiten(first, measure, column_noise(cost, diagonal), cost.rows.finest_eps)
+    return Whitened(cost, whitening, diagonal, mean)
 
 
 def column_noise(cost: Cost, diagonal: Floats) -> Floats:

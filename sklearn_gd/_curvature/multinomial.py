@@ -29,14 +29,15 @@ class Coupled(Preconditioned):
     is_exact = True
 
     def __init__(self, shared: Whitened, solve: Callable[[Floats], Floats]) -> None:
-        self.cost, self.diagonal, self._lines = shared.cost, shared.diagonal, shared.lines
-        self._solve = solve
+        self.cost, self.diagonal = shared.cost, shared.diagonal
+        self._whitening, self._solve = shared.whitening, solve
 
     def solve(self, gradient: Floats) -> Floats:
-        whitened = gradient[:-1] @ self._lines.T
+        lines = self._whitening.lines
+        whitened = gradient[:-1] @ lines.T
         solution = np.zeros_like(gradient)
-        solution[:-1] = self._solve(whitened.ravel()).reshape(whitened.shape) @ self._lines
-        return solution
+        solution[:-1] = self._solve(whitened.ravel()).reshape(whitened.shape) @ lines
+        return self._whitening.shortened(solution)
 
 
 class Coupler:
@@ -65,7 +66,7 @@ class Coupler:
 
 
 def _hessian(shared: Whitened, point: Point, single: bool) -> Floats:
-    cost, lines, n_classes = shared.cost, shared.lines, len(point.theta)
+    cost, lines, n_classes = shared.cost, shared.whitening.lines, len(point.theta)
     rows, ridge = cost.rows, cost.ridge * lines @ lines.T
     thin = cost.penalty.l2 > 0 and single  # that is, large and well conditioned
     (total,) = rows.reduce(partial(_whitened_block, point.theta, lines, thin, single))

@@ -63,8 +63,11 @@ def minimize_over_orthants(
                 newton[free] = -hessian.solve(free, slope[free], damping)
 
         step, change, gain, length = _search(hessian, x, sign, slope, newton)
-        if not gain > 0:
-            return move, fall, True
+        if not gain > 0:  # rounding, in the slope or in a singular face's solution
+            if damping >= 1:
+                return move, fall, hessian.is_exact
+            damping = min(max(1e4 * damping, 1e-8), 1.0)
+            continue
         stopped = (x + step == 0) & (x != 0)
         move = np.where(stopped, -start, move + step)
         gradient, fall = gradient + change, fall + gain
@@ -81,16 +84,20 @@ def _search(
 ) -> tuple[Floats, Floats, float, float]:
     """Shorten a step, clipped to its orthant, until it gains.
 
-    Return the step, the change in the gradient, the gain and the length. A step only
-    as far as the first zero is sure to gain.
+    Return the step, the change in the gradient, the gain and the length. Short of the
+    first zero nothing is clipped, so there the best length is known.
     """
     to_zero = np.divide(-x, newton, out=np.full_like(x, np.inf), where=newton * sign < 0)
     sure = min(float(to_zero.min()), 1.0)
-    for trial in (1.0, 0.5, 0.2, 0.05, 0.01, 1e-3, 0.0):
-        length = max(trial, sure)
+    for length in (1.0, 0.5, 0.2, 0.05, 0.01, 1e-3):
+        if length < sure:
+            break
         step = np.where(to_zero <= length, -x, length * newton)
         change = hessian.times(step)
-        gain = -float(step @ (slope + change / 2))
-        if gain > 0 or length == sure:
-            break
-    return step, change, gain, length
+        if (gain := -float(step @ (slope + change / 2))) > 0:
+            return step, change, gain, length
+    change = hessian.times(newton)
+    descent, curvature = -float(slope @ newton), float(newton @ change)
+    length = max(descent / curvature, 0.0) if curvature * sure > max(descent, 0) else sure
+    step = np.where(to_zero <= length, -x, length * newton)
+    return step, length * change, length * (descent - length * curvature / 2), length

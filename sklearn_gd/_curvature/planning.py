@@ -160,5 +160,5 @@ def _rung(
         build,
         is_exact=exact and source is cost,
         margin=min(cost.rows.total_weight / source.rows.total_weight, SAMPLE_SHARE),
-        reach=source.largest_score if exact and not cost.loss.is_quadratic else None,
+        reach=source.largest_scores if exact and not cost.loss.is_quadratic else None,
     )

@@ -31,7 +31,7 @@ FIRST_WORKING_SET = 128
 ALL_WORKING = 300
 MAX_EXPLICIT = 1500  # coefficients in a working set whose Hessian is formed
 MAX_EXPLICIT_SPARSE = 300
-UNFINISHED_MARGIN = 1e3  # on a gap from an inexact solve
+UNFINISHED_MARGIN = 1e4  # on a gap from an inexact solve
 
 
 class ProximalModel(Model):
@@ -50,10 +50,12 @@ class ProximalModel(Model):
         if len(columns) < cost.rows.n_columns:
             cost = replace(cost, rows=cost.rows.columns(columns), origin=None)
         if not cost.loss.couples_scores:
-            theta, entries = theta, entries[:1]
+            entries = entries[:1]
 
-        limit = MAX_EXPLICIT_SPARSE if cost.rows.is_sparse else MAX_EXPLICIT
-        form = _Matrix if np.count_nonzero(entries) <= limit else _Product
+        size, rows = np.count_nonzero(entries), cost.rows
+        is_cheap = size <= MAX_EXPLICIT_SPARSE or rows.n_rows * size**2 <= 1e9
+        explicit = size <= MAX_EXPLICIT and (is_cheap or not rows.is_sparse)
+        form = _Matrix if explicit else _Product
         self._hessian: Quadratic = form(cost, theta, entries)
         require_range(cost, self._hessian.diagonal)
         self.diagonal = np.zeros(working.shape)

@@ -55,12 +55,23 @@ def split(gram: Floats, noise: Floats, eps: float, least_pivot: float = 0.0) -> 
     return Split(lines[:rank], lines[rank:][gram.diagonal()[order[rank:]] != 0], eps)
 
 
-def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
-    """Return lines T for which TᵀT is the Gram matrix's pseudo-inverse.
+class Whitening(NamedTuple):
+    """A factored Gram matrix."""
 
-    A move along them adds nothing to the coefficients that the data cannot see, so a
-    descent from zero ends at the solution of least norm.
-    """
+    #: Lines T for which TᵀT inverts the matrix, on the directions that the data can see.
+    lines: Floats
+    #: Directions that it cannot see, scaled so that their coefficients are orthonormal.
+    null: Floats
+
+    def shortened(self, move: Floats) -> Floats:
+        """Take from a move what has no effect, so that descent ends at the least norm."""
+        if not len(self.null):
+            return move
+        return move - move[:, :-1] @ self.null[:, :-1].T @ self.null
+
+
+def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whitening:
+    """Finish factoring a Gram matrix, by measuring its weak directions."""
     strong, weak, first_eps = first
     null = weak[:0]
     for _ in range(MAX_ROUNDS):
@@ -80,7 +91,7 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Floats:
             more = split(inner[np.ix_(alive, alive)], error, eps, eps ** (2 / 3))
             strong, weak = np.vstack([strong, more.strong @ weak]), more.weak @ weak
     null = np.vstack([null, weak])
-    return _orthogonal_to(null, strong, noise) if len(null) else strong
+    return Whitening(strong, _orthonormal(null, strong, noise) if len(null) else null)
 
 
 def cholesky_solver(
@@ -101,16 +112,15 @@ def cholesky_solver(
     return lambda values: lapack.dpotrs(factor, values, lower=1)[0], factor.diagonal() ** 2
 
 
-def _orthogonal_to(null: Floats, lines: Floats, noise: Floats) -> Floats:
-    """Add null directions to `lines` until their coefficients are as short as can be."""
+def _orthonormal(null: Floats, lines: Floats, noise: Floats) -> Floats:
+    """Recombine null directions so that their coefficients are orthonormal."""
     # An entry within its own error is zero. Left in, it could outweigh the true ones
     # if its column has small units.
     error = np.outer(np.linalg.norm(null * noise, axis=1), np.hypot.reduce(lines, axis=0))
     null = np.where(np.abs(null) > error, null, 0.0)
     null = null[null[:, :-1].any(axis=1)]
     if not len(null):
-        return lines
+        return null
     basis, triangle = qr(null[:, :-1].T, mode="economic", check_finite=False)
-    shares = solve_triangular(triangle, (lines[:, :-1] @ basis).T, check_finite=False)
-    shortened: Floats = lines - shares.T @ null
-    return shortened
+    intercepts = solve_triangular(triangle, null[:, -1], trans="T", check_finite=False)
+    return np.column_stack([basis.T, intercepts])

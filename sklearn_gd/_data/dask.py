@@ -67,10 +67,22 @@ class DaskPieces:
 
 def map_rows(function: Callable[[Array], Array], X: Any) -> Array:
     """Return, lazily, `function` of each chunk of X's rows."""
-    X = _in_whole_rows(X if isinstance(X, da.Array) else X.to_dask_array())
-    empty = function(np.zeros((1, X.shape[1]), X.dtype))[:0]
+    X = _in_whole_rows(X)
+    is_array = isinstance(X, da.Array)
+    empty = function(np.zeros((1, X.shape[1]), X.dtype if is_array else float))[:0]
+
+    def on_chunk(chunk: Array) -> Array:
+        return function(chunk) if chunk.shape[0] else empty
+
+    if not is_array:
+        shape = np.nan, *empty.shape[1:]
+        parts = map(delayed(on_chunk), X.to_delayed())
+        return da.concatenate(
+            [da.from_delayed(part, shape, meta=empty) for part in parts],
+            allow_unknown_chunksizes=True,
+        )
     return X.map_blocks(
-        lambda chunk: function(chunk) if chunk.shape[0] else empty,
+        on_chunk,
         chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
         drop_axis=1 if empty.ndim == 1 else None,
         meta=empty,

@@ -103,7 +103,7 @@ def descend(
 
 def _why_unfinished(previous: Point, point: Point, curve: list[float]) -> Outcome:
     """Tell steps that are too long from steps that are too short."""
-    recent = np.array(curve[-20:])
+    recent = np.array(curve[-max(len(curve) // 2, 20) :])
     rose = np.any(np.diff(recent) > 1e-9 * np.abs(recent[1:]))
     # A step that overshoots turns the gradient round, whether or not the value rises.
     turn = np.vdot(previous.theta - point.theta, point.gradient)

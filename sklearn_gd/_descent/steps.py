@@ -63,7 +63,7 @@ class LineSearch:
                 guess = _cubic_minimum(rise / length, slope, end_slope)
                 # Cut ever harder: a bad move can be too long by many powers of ten.
                 length *= min(guess, 0.5 if attempt < 2 else 0.1 ** (attempt - 1))
-            elif end_slope >= REMAINING_SLOPE * slope or self.kink:
+            elif end_slope >= REMAINING_SLOPE * slope or (self.kink and length == 1):
                 return trial
             else:
                 short, best = length, trial

@@ -124,9 +124,12 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         """
         progress = Progress(self, X, y, sample_weight)
         with progress.fit_task(), self._restored_on_error():
-            settings = self._settings()
+            settings, names = self._settings(), getattr(self, "feature_names_in_", None)
+            for outdated in ("loss_curve_", "converged_"):  # callbacks see copies of self
+                vars(self).pop(outdated, None)
             with self._cost(X, y, sample_weight) as (cost, data):
-                start = self._start(cost, data, coef_init, intercept_init)
+                resume = self.warm_start and self._can_resume(data, names)
+                start = self._start(cost, resume, coef_init, intercept_init)
                 attributes = partial(self._attributes, data)
                 if progress.has_audience:
                     settings.listener = partial(progress.step, attributes)
@@ -150,7 +153,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             The estimator.
         """
         for name in params:
-            if name in FOREIGN_PARAMETERS and not hasattr(self, name):
+            if name in FOREIGN_PARAMETERS and name not in self._get_param_names():
                 raise ValueError(
                     f"Invalid parameter {name!r} for {type(self).__name__}. "
                     + FOREIGN_PARAMETERS[name]
@@ -210,9 +213,8 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         name = type(self).__name__
         if y is None:
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        self._names_before = getattr(self, "feature_names_in_", None)
         is_array = type(X) is np.ndarray
-        if self._names_before is not None or not is_array:
+        if hasattr(self, "feature_names_in_") or not is_array:
             check_feature_names(self, X._meta if is_dask(X) else X, reset=True)
         with borrowed_threads(
             X.size > FEW_VALUES if is_array else not is_on_device(X)
@@ -241,10 +243,14 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             )
 
     def _start(
-        self, cost: Cost, data: TrainingSet, coef_init: Any, intercept_init: Any
+        self,
+        cost: Cost,
+        resume: bool = False,
+        coef_init: Any = None,
+        intercept_init: Any = None,
     ) -> Floats:
         theta = np.zeros(cost.shape)
-        if self.warm_start and self._can_resume(data):
+        if resume:
             theta = self._theta()
         elif self.init == "random":
             theta = check_random_state(self.random_state).normal(size=cost.shape)
@@ -263,14 +269,14 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             theta[:, :-1] = np.maximum(theta[:, :-1], 0.0)
         return theta
 
-    def _can_resume(self, data: TrainingSet) -> bool:
+    def _can_resume(self, data: TrainingSet, names: Array | None) -> bool:
         """Whether the last fit had the same columns and classes. If not, start afresh."""
         classes = on_host(getattr(self, "classes_", None))
         return (
             hasattr(self, "coef_")
             and self._theta().shape == (data.rows.n_scores, data.rows.n_columns + 1)
             and np.array_equal(classes, data.classes)
-            and np.array_equal(self._names_before, getattr(self, "feature_names_in_", None))
+            and np.array_equal(names, getattr(self, "feature_names_in_", None))
         )
 
     def _finish(self, result: Fit, settings: Settings) -> None:
@@ -283,6 +289,10 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         """Return the attributes of a model with these coefficients, on X's device."""
         template = data.template
         dtype = np.float32 if data.rows.data_eps > EPS else np.float64
+        if dtype is np.float32 and not np.abs(theta).max() <= np.finfo(dtype).max:
+            raise ValueError(
+                "The coefficients are too large for float32. Pass X as float64."
+            )
         coef, intercept = theta[:, :-1].astype(dtype, order="C"), theta[:, -1].astype(dtype)
         if template.xp is not np:
             coef, intercept = move_to(
@@ -307,8 +317,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             vars(self).clear()
             vars(self).update(before)
             raise
-        finally:
-            vars(self).pop("_names_before", None)
 
     def _predict(self, X: Any, finish: Finish, method: str) -> Array:
         """Return `finish` of X's scores: lazily, if X is a Dask collection."""
@@ -321,7 +329,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             from sklearn_gd._data.dask import map_rows
 
             check_feature_names(self, X._meta, reset=False)
-            check_n_features(self, np.empty((1, X.shape[1])), reset=False)
+            check_n_features(self, np.empty((1, *X.shape[1:])), reset=False)
             return map_rows(partial(predict_chunk, predict, name), X)
         check_same_namespace(X, self, attribute="coef_", method=method)
         if names is not None or type(X) is not np.ndarray:

@@ -59,7 +59,7 @@ def report(result: Fit, settings: Settings, estimator_name: str) -> None:
             text += f"Try alpha={0.9 * safe:.2g} (any rate below {safe:.3g} is safe), or "
         else:
             text += (
-                f"Rates above {safe:.3g} may be unstable, so standardise the features, or "
+                f"Rates above {safe:.3g} may be unstable, so {_scaling_advice(settings)}"
             )
         text += "raise max_iter, or use alpha='auto'."
     warnings.warn(f"{estimator_name} did not converge: {text}", ConvergenceWarning, 5)
@@ -70,7 +70,11 @@ def _divergence(result: Fit, settings: Settings) -> str:
     return (
         f"Gradient descent diverged: with alpha={settings.rate:g} the cost went from "
         f"{curve[0]:.3g} to {curve[-1]:.3g} in {len(curve) - 1} steps. On this data any "
-        f"alpha below {safe:.3g} is sure to converge. Try alpha={safe / 2:.2g}, standardise "
-        "the features, or use alpha='auto'. Here alpha is the learning rate; the penalty "
-        "that Ridge calls alpha is l2."
+        f"alpha below {safe:.3g} is sure to converge. Try alpha={safe / 2:.2g}, or "
+        f"{_scaling_advice(settings)}use alpha='auto'. Here alpha is the learning rate; the "
+        "penalty that Ridge calls alpha is l2."
     )
+
+
+def _scaling_advice(settings: Settings) -> str:
+    return "" if settings.direction == "scaled" else "standardise the features, or "

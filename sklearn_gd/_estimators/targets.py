@@ -32,6 +32,8 @@ def read_numbers(y: Any) -> Array:
 def read_labels(y: Any) -> tuple[Array, Array]:
     """Return the sorted distinct labels, and each row's position among them."""
     y = on_host(y)
+    if isinstance(y, np.ma.MaskedArray) and y.mask.any():
+        raise ValueError("y has missing labels: some are masked. Drop those rows.")
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
         y = column_or_1d(y, warn=True, input_name="y")
     try:

@@ -65,7 +65,10 @@ def fit_accelerated(cost: Cost, start: Floats, settings: Settings) -> Fit:
     aim = _aim(cost, settings.tol)
     observer = settings.observer(frame.leave)
     descent = _descend(function, rule, aim, first, better, settings.max_iter, observer)
-    return Fit(frame.leave(descent.point.theta), descent.curve, rule.verdict(descent))
+    theta, outcome = descent.point.theta, rule.verdict(descent)
+    if not from_zero and cost.loss.is_quadratic and cost.penalty.is_zero:
+        theta = ladder.least_norm(descent.point)  # no step touches that part of a start
+    return Fit(frame.leave(theta), descent.curve, outcome)
 
 
 def _aim(cost: Cost, tol: float) -> float:

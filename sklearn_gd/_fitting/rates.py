@@ -91,4 +91,6 @@ class Rates:
         if not self.scaled:
             return np.zeros(n_columns), np.ones(n_columns)
         _, mean, variance = self._unit.moments(np.zeros(self.cost.shape))
-        return mean, np.sqrt(np.where(variance > 0, variance, np.maximum(mean**2, 1.0)))
+        variance = np.where(variance > 0, variance, np.maximum(mean**2, 1.0))
+        # Scaling a column up any further would let its penalty limit the rate.
+        return mean, np.sqrt(np.maximum(variance, self.cost.penalty.l2))

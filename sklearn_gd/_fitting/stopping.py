@@ -58,12 +58,13 @@ class GapRule:
             return False
         if self.trusting or self.cost.loss.is_quadratic or point.value <= allowed:
             return True
+        if point.value - self.cost.value_at_zero > allowed:  # saturated, with no curvature
+            return False
         if self.typical and self._outlier_proof_gap(self.typical, point) > allowed:
             return False
         if gap <= 1e-8 * allowed:  # too small for any change in curvature to matter
             return True
-        staleness = self.ladder.staleness(point, allowed / gap)  # may bring a fresh model
-        return staleness * self.gap(point) <= allowed
+        return self.ladder.confirms(point, allowed / gap / 2, max(self.tol, EPS) ** -0.5)
 
     def verdict(self, descent: Descent) -> Outcome:
         """Judge where a descent ended, whatever made it end."""
@@ -111,7 +112,9 @@ class StopWhenPolished:
         polished = fall <= aim and ladder.keeps_zeros(point)
         if (polished or self._idle >= PATIENCE) and rule.is_met(point):
             return Outcome.CONVERGED
-        ladder.review(point, min(aim, allowed * fall / gap) if gap else aim)
+        target = min(aim, allowed * fall / gap) if gap else aim
+        # If the target is reached and yet the rule is not met, the way left is unknown.
+        ladder.review(point, 0.0 if fall <= target and self._idle else target)
         return None
 
 

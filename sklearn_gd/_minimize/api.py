@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
-from scipy.optimize import OptimizeResult
+from scipy.optimize import OptimizeResult, OptimizeWarning
 from sklearn.utils import check_random_state, check_scalar
 
 from sklearn_gd._minimize.function import UserFunction
@@ -129,13 +130,16 @@ def _optimize(
     hessp: Any = None,
     bounds: Any = None,
     constraints: Any = (),
+    **unknown: Any,
 ) -> OptimizeResult:
     if bounds is not None or constraints:
         raise ValueError("Gradient descent here takes neither bounds nor constraints.")
+    if unknown:  # as SciPy's own methods do
+        warnings.warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, 3)
     max_iter = max_iter if maxiter is None else maxiter
     check_scalar(max_iter, "max_iter", Integral, min_val=1)
     check_scalar(n_starts, "n_starts", Integral, min_val=1)
-    if not tol >= 0:
+    if not (isinstance(tol, Real) and float(tol) >= 0):
         raise ValueError(f"tol must be zero or more, not {tol!r}.")
     if max_path:
         check_scalar(max_path, "max_path", Integral, min_val=2)

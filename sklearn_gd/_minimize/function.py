@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import approx_fprime
 
 from sklearn_gd._descent.loop import Point
-from sklearn_gd._types import EPS, Floats
+from sklearn_gd._types import EPS, SINGLE_EPS, Floats
 
 # Forward differences cost half as much as central ones, but are wrong by about 1e-8
 # times the value and the curvature. They serve until the gradient is this small.
@@ -25,6 +25,8 @@ class UserFunction:
         self._fun, self._jac, self.sign = fun, jac, sign
         self._args = args if isinstance(args, tuple) else (args,)
         self.n_values = self.n_gradients = 0
+        #: The least slope that the last finite differences could tell from zero.
+        self.resolution = 0.0
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -55,9 +57,10 @@ class UserFunction:
 
     def _evaluate(self, x: Floats) -> tuple[float, Any]:
         if self._jac is True:
-            value, gradient = self._call(x)
-            return _scalar(value), gradient
-        value = _scalar(self._call(x))
+            if not isinstance(pair := self._call(x), tuple | list) or len(pair) != 2:
+                raise ValueError("With jac=True, fun must return (value, gradient).")
+            return _scalar(pair[0]), pair[1]
+        value = _scalar(returned := self._call(x))
         if callable(self._jac):
             return value, self._jac(x.copy(), *self._args)
         if not np.isfinite(value):
@@ -67,20 +70,22 @@ class UserFunction:
             return value if np.array_equal(other, x) else _scalar(self._call(other))
 
         size = np.maximum(np.abs(x), 1.0)
-        if not self._central:
+        eps = SINGLE_EPS if np.asarray(returned).dtype == np.float32 else EPS
+        if not self._central and eps == EPS:
             gradient = approx_fprime(x, nearby, EPS**0.5 * size)
             limit = FORWARD_LIMIT * max(1.0, 1e-3 * abs(value))
             self._central = bool(np.abs(gradient).max() < limit)
             if not self._central:
                 return value, gradient
-        step = EPS ** (1 / 3) * size
+        step = (eps * max(abs(value), 1.0)) ** (1 / 3) * size
+        step = np.minimum(step, 0.1 * size)
+        self.resolution = eps * abs(value) / float(step.min()) / 4
         return value, (approx_fprime(x, nearby, step) + approx_fprime(x, nearby, -step)) / 2
 
 
 def _scalar(value: Any) -> float:
-    if np.size(value) != 1:
+    if (isinstance(value, tuple) and len(value) > 1) or np.size(value) != 1:
         raise ValueError(
-            f"fun must return one number, not {np.size(value)}. If it returns its gradient "
-            "too, pass jac=True."
+            "fun must return one number. If it returns its gradient too, pass jac=True."
         )
     return float(np.asarray(value).item())

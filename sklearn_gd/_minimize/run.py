@@ -94,14 +94,19 @@ class Run:
             np.isfinite(point.value + steepest) and np.abs(point.theta).max() < runaway
         ):
             return Outcome.DIVERGED
-        return Outcome.CONVERGED if steepest <= self.tol else None
+        if not steepest <= self.tol:
+            return None
+        # Finite differences also give zero when they are lost in the value's rounding.
+        return (
+            Outcome.CONVERGED if self.function.resolution <= self.tol else Outcome.STALLED
+        )
 
     def _call_back(self, point: Point) -> bool:
         if self.callback is None:
             return False
         x, value = point.theta.copy(), self.function.sign * point.value
         try:
-            if set(inspect.signature(self.callback).parameters) == {"intermediate_result"}:
+            if _takes_result(self.callback):
                 self.callback(intermediate_result=OptimizeResult(x=x, fun=value))
             else:
                 self.callback(x)
@@ -150,6 +155,13 @@ class Run:
                 f"Diverged: the function seems to have no {goal} this way. Check its sign.",
             )
         return 5, f"Diverged: alpha={self.rate:g} is too large. {smaller}"
+
+
+def _takes_result(callback: Callable[..., Any]) -> bool:
+    try:
+        return set(inspect.signature(callback).parameters) == {"intermediate_result"}
+    except ValueError:  # some built-ins have no signature
+        return False
 
 
 def _uphill(n_steps: int, sign: int) -> tuple[int, str]:

@@ -168,12 +168,15 @@ class Cost:
         variance[variance <= 64 * self.rows.eps * square] = 0.0  # only rounding is left
         return float(total / self.rows.total_weight), mean, variance
 
-    def largest_score(self, theta: Floats) -> float:
-        """Return the largest |θx| over the rows."""
-        (largest,) = self.rows.reduce(
-            lambda block: (float(block.xp.max(block.xp.abs(block.scores(theta)))),), max
-        )
-        return float(largest)
+    def largest_scores(self, *thetas: Floats) -> Floats:
+        """Return, for each θ, the largest |θx| over the rows."""
+        lines = np.concatenate(thetas)
+
+        def largest(block: Block) -> tuple[Floats]:
+            return (block.fetch(block.xp.max(block.xp.abs(block.scores(lines)), axis=1)),)
+
+        by_line: Floats = self.rows.reduce(largest, np.maximum)[0]
+        return by_line.reshape(len(thetas), -1).max(axis=1)
 
 
 def row_curvature(loss: Loss, theta: Floats, block: Block) -> Array:

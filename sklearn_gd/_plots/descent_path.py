@@ -107,7 +107,10 @@ class DescentPathDisplay(Display):
             raise ValueError(f"A path can be drawn in one or two variables, not {size}.")
 
         def value_alone(x: Floats, *args: Any) -> Any:
-            value = fun(x, *args)
+            try:
+                value = fun(x, *args)
+            except (ArithmeticError, ValueError):  # the margin may leave its domain
+                return np.nan
             return value[0] if isinstance(value, tuple) else value
 
         function = UserFunction(value_alone, None, args, sign=1).value
@@ -135,12 +138,12 @@ class DescentPathDisplay(Display):
         """
         model, X = final_step(estimator, X, y)
         model._validate_params()
-        with model._cost(X, y, sample_weight) as (cost, data):
+        with model._cost(X, y, sample_weight) as (cost, _):
             if cost.shape != (1, 2) or not model.fit_intercept:
                 raise ValueError(
                     "J(θ₀, θ₁) needs an intercept, one feature, and one target or two classes."
                 )
-            thetas = [model._start(cost, data, None, None)]
+            thetas = [model._start(cost)]
 
             def record(number: int, value: float, theta: Callable[[], Floats]) -> bool:
                 thetas.append(theta())

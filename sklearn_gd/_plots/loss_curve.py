@@ -66,12 +66,13 @@ class LossCurveDisplay(Display):
     def from_estimator(
         cls, estimator: Any, *, name: str | None = None, ax: Any = None, **line_kwargs: Any
     ) -> Self:
-        """Draw the curve of a fitted estimator, or of a Pipeline that ends in one.
+        """Draw the curve of a fitted estimator, or of a Pipeline or search that holds one.
 
         A `DivergenceError` may stand in for the estimator whose fit raised it.
         """
         if isinstance(estimator, DivergenceError):
             return cls.from_error(estimator, name=name, ax=ax, **line_kwargs)
+        estimator = getattr(estimator, "best_estimator_", estimator)
         while isinstance(estimator, Pipeline):
             estimator = estimator[-1]
         check_is_fitted(estimator, "loss_curve_")
