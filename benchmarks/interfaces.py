@@ -1,5 +1,6 @@
 """Time every interface that users call: python -m benchmarks.interfaces [SCALE]."""
 
+import os
 import subprocess
 import sys
 import warnings
@@ -127,9 +128,10 @@ def import_seconds():
         "import time, sklearn.linear_model; start = time.perf_counter(); "
         "import sklearn_gd; print(time.perf_counter() - start)"
     )
-    return min(
-        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)
-    )
+    # As after an install, the bytecode is cached: by the first run, if not before.
+    env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-c", code]
+    return min(float(subprocess.check_output(command, env=env)) for _ in range(3))
 
 
 def main(scale=1.0):

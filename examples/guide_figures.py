@@ -54,13 +54,13 @@ def rates(*axes):
 
 @picture(2)
 def scaling(raw, standardised):
-    feature = TABLE[:, [8]] - 3.5  # a blood measurement, in units that leave it off-centre
+    feature = 6 - TABLE[:, [8]]  # a blood measurement, from an origin off its centre
     for ax, X, title in [
         (raw, feature, "As given"),
         (standardised, scale(feature), "Standardised"),
     ]:
         display = DescentPathDisplay.from_estimator(
-            GDLinearRegression(0.7), X, PROGRESSION, ax=ax
+            GDLinearRegression(0.5), X, PROGRESSION, ax=ax
         )
         ax.set_title(f"{title}: {len(display.path) - 1} steps")
 

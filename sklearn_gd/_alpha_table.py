@@ -86,7 +86,7 @@ class AlphaTable:
         rows = "".join(f"<tr>{line}</tr>" for line in lines)
         return f"<table>{rows}</table><p>{escape(self._verdict())}</p>"
 
-    def _cells(self) -> list[tuple[str, ...]]:
+    def _cells(self) -> list[tuple[str, str, str, str, str]]:
         return [("alpha", "outcome", "steps", "seconds", "final J")] + [
             (
                 f"{r.alpha:g}",

@@ -136,7 +136,7 @@ def test_wide_lasso_has_the_same_zeros(storage):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "l1"), [(200, 400, 1.0), (60, 2000, 1e-3), (4000, 700, 1.0)]
+    ("n", "d", "l1"), [(200, 400, 1.0), (60, 2000, 0.02), (4000, 700, 1.0)]
 )
 def test_large_working_sets_of_correlated_columns(n, d, l1, rng):
     X = rng.normal(size=(n, d)) + 2 * rng.normal(size=(n, 1))

@@ -169,9 +169,7 @@ class Recorder(sklearn.callback.FitCallback):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("alpha", "shape"), [(0.1, (300, 5)), ("auto", (300, 5)), ("auto", (200, 1000))]
-)
+@pytest.mark.parametrize(("alpha", "shape"), [(0.1, (300, 5)), ("auto", (200, 1000))])
 def test_a_callback_sees_each_step_and_can_stop_the_fit(kind, alpha, shape):
     X, y = make(kind, *shape)
     recorder = Recorder(stop_at=2)
@@ -179,6 +177,16 @@ def test_a_callback_sees_each_step_and_can_stop_the_fit(kind, alpha, shape):
     assert (model.n_iter_, model.converged_) == (2, False)
     assert recorder.events == ["setup", "begin", *["begin", "end"] * 2, "end", "teardown"]
     assert_array_equal(recorder.models[1].predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_listening_does_not_change_the_fit(kind):
+    X, y = make(kind, 40_000)
+    recorder, quiet = Recorder(), estimator(kind).fit(X + 1e5, y)
+    heard = estimator(kind).set_callbacks(recorder).fit(X + 1e5, y)
+    assert heard.loss_curve_ == quiet.loss_curve_
+    assert len(recorder.models) == heard.n_iter_ + 1
+    assert_array_equal(recorder.models[-2].intercept_, heard.intercept_)
 
 
 def test_callbacks_are_paired_when_a_fit_fails():

@@ -71,7 +71,7 @@ class Ladder:
         return self._model.least_norm(point.theta)
 
     def keeps_zeros(self, point: Point) -> bool:
-        """Whether the move leaves the same coefficients exactly zero, where that matters."""
+        """Whether the move leaves the same coefficients at zero, where that matters."""
         if not self._model.has_exact_zeros:
             return True
         return np.array_equal(point.theta == 0, point.theta + self.newton_move(point) == 0)
@@ -116,6 +116,15 @@ class Ladder:
         if (self._steps_to(target) - 2) * self._step_seconds > rung.seconds:
             self._build(point, level)
             self._falls.append(self.minimum(point).fall)
+
+    def sharpen(self, point: Point) -> None:
+        """Leave a rough model for the first that can vouch for a gap, if that is cheap."""
+        for level in range(self._level, len(self._rungs)):
+            rung = self._rungs[level]
+            if (rung.reach or rung.is_exact) and rung.seconds < 10 * self._step_seconds:
+                if level > self._level:
+                    self._build(point, level)
+                return
 
     def improve(self, point: Point) -> bool:
         """Build a better or fresher model, whatever its price."""

@@ -58,7 +58,7 @@ class Coupler:
         hessian = _hessian(shared, point, self._single)
         solve, pivots = cholesky_solver(hessian)
         self._shared = shared if pivots.min() > LEAST_PIVOT else None
-        if self._single and (pivots / hessian.diagonal()).min() < LEAST_SINGLE_PIVOT:
+        if self._single and not (pivots / hessian.diagonal()).min() > LEAST_SINGLE_PIVOT:
             self._single = False
         elif self._shared or is_fresh:
             return Coupled(shared, solve)
@@ -91,9 +91,9 @@ def _whitened_block(
         size = xp.sum(diagonal, axis=0) * xp.sum(features * features, axis=0)
         (kept,) = xp.nonzero(size >= NEGLIGIBLE_ROW * xp.mean(size))
         features, p, diagonal = (xp.take(a, kept, axis=1) for a in (features, p, diagonal))
-    if single:  # the offsets keep products clear of subnormal numbers, which are slow
-        parts = features, p + 1e-12, diagonal + 1e-11
-        features, p, diagonal = (xp.astype(part, xp.float32) for part in parts)
+    if single:  # small numbers go to zero, as their subnormal products would be slow
+        p, diagonal = (xp.where(part > 1e-15, part, 0.0) for part in (p, diagonal))
+        features, p, diagonal = (xp.astype(a, xp.float32) for a in (features, p, diagonal))
     return (class_hessian(block, p, diagonal, [features] * (len(theta) - 1)),)
 
 

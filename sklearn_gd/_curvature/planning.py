@@ -70,7 +70,7 @@ def gram_in_passes(cost: Cost) -> float:
 
 
 def sample_of(cost: Cost) -> Cost | None:
-    """Return the cost on a sample of rows, if a sample is much cheaper and still telling."""
+    """Return the cost on a sample of rows, if one is much cheaper and still telling."""
     rows = cost.rows
     row_values = max(rows.n_values / rows.n_rows, 1)
     count = int(min(rows.n_rows / SAMPLE_SHARE, SAMPLE_VALUES / row_values))

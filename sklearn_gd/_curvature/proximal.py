@@ -98,8 +98,8 @@ class ProximalModel(Model):
         pull, in_use = self._pull(point), point.theta[:, :-1] != 0
         working = np.ones(point.theta.shape, dtype=bool)
         working[:, -1] = self._cost.fit_intercept
-        n_used = np.count_nonzero(in_use)
-        n_waiting = np.count_nonzero((pull > self._cost.penalty.l1) & ~in_use)
+        n_used = int(in_use.sum())
+        n_waiting = int(np.sum((pull > self._cost.penalty.l1) & ~in_use))
         size = n_used + min(n_waiting + n_used // 8 + 8, 2 * n_used)
         size = max(size, FIRST_WORKING_SET)
         # Few columns cost less to keep than to pick out.
@@ -143,7 +143,7 @@ class _Matrix:
         return self._matrix @ vector
 
     def solve(self, free: Array, vector: Floats, damping: float) -> Floats:
-        face = self._matrix.take(free, axis=0).take(free, axis=1)
+        face: Array = self._matrix.take(free, axis=0).take(free, axis=1)
         return cholesky_solver(face, damping)[0](vector)
 
 
@@ -182,7 +182,8 @@ class _Product:
                 bent -= block.y * block.xp.sum(bent, axis=0)
             return (block.sums(block.weighted(bent)),)
 
-        return self._per_entry(product) + self._ridge * vector
+        total: Floats = self._per_entry(product) + self._ridge * vector
+        return total
 
     def solve(self, free: Array, vector: Floats, damping: float) -> Floats:
         diagonal, padded = self.diagonal[free], np.zeros(len(self.diagonal))

@@ -18,7 +18,9 @@ Combine: TypeAlias = Callable[[Any, Any], Any]
 class Pieces(Protocol):
     """A collection of blocks."""
 
-    threads: Threads
+    @property
+    def threads(self) -> Threads:
+        """The threads of this process."""
 
     def map(self, function: Callable[[Any], Any]) -> Pieces:
         """Replace each piece by `function` of it."""

@@ -126,7 +126,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         with progress.fit_task(), self._restored_on_error():
             settings, names = self._settings(), getattr(self, "feature_names_in_", None)
             for outdated in ("loss_curve_", "converged_"):  # callbacks see copies of self
-                vars(self).pop(outdated, None)
+                self.__dict__.pop(outdated, None)
             with self._cost(X, y, sample_weight) as (cost, data):
                 resume = self.warm_start and self._can_resume(data, names)
                 start = self._start(cost, resume, coef_init, intercept_init)
@@ -136,7 +136,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
                 result = fit(cost, start, settings)
             progress.last_step(len(result.curve) - 1, result.curve[-1])
             self._finish(result, settings)
-            vars(self).update(attributes(result.theta))
+            self.__dict__.update(attributes(result.theta))
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -269,14 +269,15 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             theta[:, :-1] = np.maximum(theta[:, :-1], 0.0)
         return theta
 
-    def _can_resume(self, data: TrainingSet, names: Array | None) -> bool:
+    def _can_resume(self, data: TrainingSet, names: Array) -> bool:
         """Whether the last fit had the same columns and classes. If not, start afresh."""
         classes = on_host(getattr(self, "classes_", None))
+        new_names: Array = getattr(self, "feature_names_in_", None)
         return (
             hasattr(self, "coef_")
             and self._theta().shape == (data.rows.n_scores, data.rows.n_columns + 1)
             and np.array_equal(classes, data.classes)
-            and np.array_equal(names, getattr(self, "feature_names_in_", None))
+            and np.array_equal(names, new_names)
         )
 
     def _finish(self, result: Fit, settings: Settings) -> None:
@@ -310,12 +311,12 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _restored_on_error(self) -> Iterator[None]:
-        before = vars(self).copy()
+        before = self.__dict__.copy()
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _predict(self, X: Any, finish: Finish, method: str) -> Array:

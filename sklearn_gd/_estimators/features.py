@@ -33,7 +33,7 @@ def on_host(data: Any) -> Any:
 def read_features(X: Any, estimator_name: str) -> Block:
     """Return X as a block. A numeric array is neither copied, converted nor read."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.where(X.mask, np.nan, np.asarray(X))
     if not _is_plain(X):
         options: dict[str, Any] = {"dtype": "numeric"}
         if hasattr(X, "columns") and hasattr(X, "dtypes"):
@@ -60,9 +60,10 @@ def non_finite_error(counts: Array, names: Array | None) -> ValueError:
     """Describe the NaNs and infinities that were counted in each column."""
     columns = np.flatnonzero(counts)
     labels = [repr(names[j]) if names is not None else str(j) for j in columns[:5]]
+    where = "column" + "s" * (len(columns) > 1) + " " + ", ".join(labels)
+    more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
     return ValueError(
-        "Input X contains NaN (a missing value) or infinity in "
-        f"column{'s' * (len(columns) > 1)} {', '.join(labels)}{', ...' * (len(columns) > 5)}. "
+        f"Input X contains NaN (a missing value) or infinity in {where}{more}. "
         "Drop those rows, or fill them in, for example with sklearn.impute.SimpleImputer."
     )
 

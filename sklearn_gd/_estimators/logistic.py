@@ -233,9 +233,9 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             return BinaryLoss()
         if self.positive:
             raise ValueError(
-                f"positive=True needs two classes, and y has {data.rows.n_scores}. With more, "
-                "adding the same amount to every class's coefficient changes no probability, "
-                "so its sign means nothing. Consider OneVsRestClassifier."
+                f"positive=True needs two classes, and y has {data.rows.n_scores}. With "
+                "more, adding the same amount to every class's coefficient changes no "
+                "probability, so its sign means nothing. Consider OneVsRestClassifier."
             )
         return MultinomialLoss()
 

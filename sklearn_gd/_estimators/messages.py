@@ -71,8 +71,8 @@ def _divergence(result: Fit, settings: Settings) -> str:
         f"Gradient descent diverged: with alpha={settings.rate:g} the cost went from "
         f"{curve[0]:.3g} to {curve[-1]:.3g} in {len(curve) - 1} steps. On this data any "
         f"alpha below {safe:.3g} is sure to converge. Try alpha={safe / 2:.2g}, or "
-        f"{_scaling_advice(settings)}use alpha='auto'. Here alpha is the learning rate; the "
-        "penalty that Ridge calls alpha is l2."
+        f"{_scaling_advice(settings)}use alpha='auto'. Here alpha is the learning rate; "
+        "the penalty that Ridge calls alpha is l2."
     )
 
 

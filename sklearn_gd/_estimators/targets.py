@@ -20,7 +20,7 @@ def read_numbers(y: Any) -> Array:
     """Return a regression target in float64, 1-D or 2-D as it came."""
     y = on_host(y)
     if isinstance(y, np.ma.MaskedArray):
-        y = y.astype(np.float64).filled(np.nan)
+        y = np.where(y.mask, np.nan, np.asarray(y))
     plain = type(y) is np.ndarray and y.dtype.kind in "biuf" and y.ndim in (1, 2) and y.size
     if not (plain and np.isfinite(y).all()):
         if getattr(getattr(y, "dtype", None), "kind", "") in ("m", "M"):
@@ -63,7 +63,7 @@ def class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     """Return each class's weight, given the total sample weight that it has."""
     if class_weight == "balanced":
         share = totals.sum() / np.count_nonzero(totals)
-        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
+        return np.asarray(share / np.where(totals > 0, totals, np.inf))
     # Keys that went through JSON are strings, and "1" should still name the class 1.
     labels = classes.tolist()
     positions = {str(label): i for i, label in enumerate(labels)}
@@ -97,7 +97,7 @@ def _factorize(y: Array) -> tuple[Array, Array]:
             codes, matched = np.zeros(len(y), dtype=np.int8), 0
             for code, label in enumerate(classes):
                 members = y == label
-                matched += np.count_nonzero(members)
+                matched += int(np.count_nonzero(members))
                 codes += members * np.int8(code)
             if matched == len(y):
                 return classes, codes

@@ -41,7 +41,7 @@ class Part(NamedTuple):
 
     block: Block
     y: Array  # numbers, or positions in `classes`
-    classes: Array | None
+    classes: Array  # None for regression
     weight: Floats | None
 
 
@@ -62,7 +62,7 @@ class TrainingSet:
 
     rows: Rows
     total_weight: float  # in the user's units, which those of `l1` and `l2` follow
-    classes: Array | None
+    classes: Array  # None for regression
     is_flat: bool  # y was 1-D
     template: Block
     require_finite: Callable[[], None]
@@ -210,7 +210,8 @@ def _by_class(summaries: list[Summary]) -> tuple[Array | None, Floats, Floats]:
         return None, counts, totals
     labels = np.concatenate([summary.classes for summary in summaries])
     classes, codes = np.unique(labels, return_inverse=True)
-    return classes, np.bincount(codes, counts), np.bincount(codes, totals)
+    counts, totals = (np.bincount(codes, part).astype(float) for part in (counts, totals))
+    return classes, counts, totals
 
 
 def _require_two_classes(classes: Array, totals: Floats) -> None:
@@ -232,7 +233,7 @@ def _encode(
     block, y, own_classes, weight = part
     if classes is not None:
         if len(own_classes) < len(classes):
-            y = np.searchsorted(classes, own_classes)[y]
+            y = np.take(np.searchsorted(classes, own_classes), y)
         if factors is not None:
             weight = factors[y] if weight is None else weight * factors[y]
         if len(classes) == 2:

@@ -131,10 +131,10 @@ def framed(cost: Cost, frame: Frame | None = None) -> tuple[Cost, Frame]:
     if not isfinite(typical.centre.sum() + typical.spread.sum()):
         cost.require_finite()
     before = []
-    if cost.fit_intercept and cost.loss.is_quadratic:
-        if (np.abs(typical.target_centre) > 2 * typical.target_range).any():
-            target = typical.target_centre
-            before.append(partial(_with_target_origin, target))  # before y loses digits
+    is_offset = np.abs(typical.target_centre) > 2 * typical.target_range
+    if cost.fit_intercept and cost.loss.is_quadratic and is_offset.any():
+        target = typical.target_centre
+        before.append(partial(_with_target_origin, target))  # before y loses digits
     rows = _in_floats(cost.rows, typical, *before)
 
     # A column with no spread to judge by is taken to vary by a few units.

@@ -105,6 +105,8 @@ class StopWhenPolished:
         rule, ladder = self._rule, self._rule.ladder
         if point.value < rule.separated_below:
             return Outcome.UNBOUNDED
+        if len(curve) == 1 and ladder.minimum(point).fall <= rule.tol * point.value:
+            ladder.sharpen(point)  # a warm start, perhaps at the optimum already
         gap, fall = rule.gap(point), ladder.minimum(point).fall
         allowed, aim = rule.allowed(point, rule.tol), rule.allowed(point, self._aim)
         self._idle = 0 if fall < self._best / 2 else self._idle + 1

@@ -176,7 +176,7 @@ class Cost:
             return (block.fetch(block.xp.max(block.xp.abs(block.scores(lines)), axis=1)),)
 
         by_line: Floats = self.rows.reduce(largest, np.maximum)[0]
-        return by_line.reshape(len(thetas), -1).max(axis=1)
+        return np.asarray(by_line.reshape(len(thetas), -1).max(axis=1))
 
 
 def row_curvature(loss: Loss, theta: Floats, block: Block) -> Array:

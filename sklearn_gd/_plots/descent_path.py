@@ -141,7 +141,7 @@ class DescentPathDisplay(Display):
         with model._cost(X, y, sample_weight) as (cost, _):
             if cost.shape != (1, 2) or not model.fit_intercept:
                 raise ValueError(
-                    "J(θ₀, θ₁) needs an intercept, one feature, and one target or two classes."
+                    "J(θ₀, θ₁) needs one feature, an intercept and one score per row."
                 )
             thetas = [model._start(cost)]
 
@@ -181,7 +181,7 @@ class DescentPathDisplay(Display):
             margin = 0.4 * np.where(high > low, high - low, (high - low).max() or 1.0)
             limits = np.column_stack([low - margin, high + margin])
         count = CURVE_POINTS if size == 1 else CONTOUR_POINTS
-        grid = [np.linspace(*ends, count) for ends in np.broadcast_to(limits, (size, 2))]
+        grid = [np.linspace(a, b, count) for a, b in np.broadcast_to(limits, (size, 2))]
         points = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
         with np.errstate(all="ignore"):
             values = np.apply_along_axis(function, -1, points)
