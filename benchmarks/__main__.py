@@ -7,6 +7,7 @@ from math import inf
 from pathlib import Path
 
 import numpy as np
+import sklearn
 
 from benchmarks import rivals
 from benchmarks.problems import catalogue
@@ -15,7 +16,7 @@ from benchmarks.timing import at_defaults, race, seconds
 
 
 def measure(problem, adapters):
-    ours = rivals.ours(problem)
+    ours, version = rivals.ours(problem), sklearn.__version__.rsplit(".", 1)[0]
     # A rival that comes within the target of this value also confirms it.
     optimum = problem.objective(ours(tol=1e-12).fit(problem.X, problem.y))
     w = np.ones(problem.X.shape[1], dtype=problem.X.dtype)
@@ -25,7 +26,7 @@ def measure(problem, adapters):
             result = race(make, problem, optimum, min(row["rival"]["seconds"], 60))
             row["others"][name] = row["others"].get(name, {}) | result
             if result.get("seconds", inf) < row["rival"]["seconds"]:
-                row["rival"] = result | {"name": name}
+                row["rival"] = result | {"name": f"{name} ({version})"}
     row["ours"] = race(ours, problem, optimum)
     row["our_default"] = at_defaults(ours, problem, optimum)
     row["their_default"] = at_defaults(

@@ -1,4 +1,7 @@
-"""Turn saved measurements into tables and a chart: python -m benchmarks.report FILE."""
+"""Turn saved measurements into tables and a chart: python -m benchmarks.report FILE...
+
+Given several runs, each case is taken from the one in which we did worst.
+"""
 
 import json
 import sys
@@ -94,6 +97,10 @@ def chart(rows, path):
 
 
 if __name__ == "__main__":
-    measurements = json.loads(Path(sys.argv[1]).read_text())
+    by_case = {}
+    for path in sys.argv[1:]:
+        for row in json.loads(Path(path).read_text()):
+            by_case.setdefault((row["group"], row["name"]), []).append(row)
+    measurements = [min(runs, key=ratio) for runs in by_case.values()]
     print(summary(measurements))
     chart(measurements, Path(__file__).parents[1] / "docs" / "images" / "speed.png")

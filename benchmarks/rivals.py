@@ -64,6 +64,7 @@ def scikit_learn(p):
 def intelex(p):
     from sklearnex import linear_model as intel
 
+    # Its classifier cannot be built on scikit-learn 1.10, so race it on 1.9.
     if p.classify and not p.l1:
         make = partial(intel.LogisticRegression, C=1 / p.l2, max_iter=MAX_ITER)
         for solver in ("lbfgs", "newton-cg"):

@@ -27,7 +27,7 @@ def unknown(values):
 LAYOUTS = {
     "uneven": lambda X, y, u: (da.from_array(X, ((1, 0, 2000, 999), 5)), y, u),
     "mismatched": lambda X, y, u: (
-        da.from_array(X, 800),
+        da.from_array(X, 150),
         da.from_array(y, 1100),
         da.from_array(u, 450),
     ),

@@ -46,6 +46,7 @@ class Ladder:
         self._level = 0
         self._steps = 0
         self._falls: list[float] = []  # since the last build
+        self._needed = self._ahead = 0.0  # as `confirms` last measured them
         self._built_at: Point | None = None
         self._solved_at: Point | None = None
 
@@ -86,10 +87,12 @@ class Ladder:
         rung, before = self._rungs[self._level], self.minimum(point)
         if rung.reach is None or self._built_at is None:
             return True
-        drift, ahead = rung.reach(point.theta - self._built_at.theta, before.move)
-        needed = exp(min(drift, MAX_DRIFT))
-        if ahead * needed > 0.5:  # an exponential tail may hide a further fall
-            needed *= tail_margin
+        if slack >= self._needed:  # otherwise the last measurement has yet to be met
+            drift, self._ahead = rung.reach(point.theta - self._built_at.theta, before.move)
+            self._needed = exp(min(drift, MAX_DRIFT))
+            if self._ahead * self._needed > 0.5:  # a tail may hide a further fall
+                self._needed *= tail_margin
+        needed, ahead = self._needed, self._ahead
         if needed <= slack:
             return True
         if point is self._built_at or slack < (tail_margin if ahead > 0.5 else 1):
@@ -158,4 +161,5 @@ class Ladder:
         self.scale = np.sqrt(model.diagonal)
         self._level, self._built_at, self._solved_at = level, point, None
         self._falls = []
+        self._needed = self._ahead = 0.0
         self.version += 1

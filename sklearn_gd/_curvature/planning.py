@@ -37,7 +37,7 @@ CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
 GRAM_PASSES = 18  # a Gram matrix that costs fewer passes is formed at the outset
 
 SAMPLE_SHARE = 16
-SAMPLE_VALUES = 1 << 23
+SAMPLE_VALUES, REMOTE_SAMPLE_VALUES = 1 << 23, 1 << 21
 
 
 def pass_seconds(cost: Cost) -> float:
@@ -73,7 +73,8 @@ def sample_of(cost: Cost) -> Cost | None:
     """Return the cost on a sample of rows, if one is much cheaper and still telling."""
     rows = cost.rows
     row_values = max(rows.n_values / rows.n_rows, 1)
-    count = int(min(rows.n_rows / SAMPLE_SHARE, SAMPLE_VALUES / row_values))
+    n_values = SAMPLE_VALUES if rows.in_memory else REMOTE_SAMPLE_VALUES
+    count = int(min(rows.n_rows / SAMPLE_SHARE, n_values / row_values))
     count = max(count, 6 * rows.n_columns, 2000)
     if count > rows.n_rows / 7 or rows.n_columns > MAX_MATRIX:
         return None

@@ -68,6 +68,9 @@ class Block:
     def scores(self, theta: Floats) -> Array:
         """Return θXᵀ: a line of scores for each line of θ."""
         coefficients = self.put(theta)
+        if theta[0, 0] == 0 and not theta.any():  # as at the start: no need to read X
+            shape = len(theta), self.X.shape[0]
+            return self.xp.zeros(shape, dtype=self.X.dtype, device=self.X.device)
         scores = coefficients[:, :-1] @ self.X.T
         scores += coefficients[:, -1:]
         return scores

@@ -19,6 +19,8 @@ from sklearn_gd._data.pieces import Combine, Totals, fold
 from sklearn_gd._data.threads import Threads
 from sklearn_gd._types import Array
 
+FAN_IN = 16  # results that are added in one place
+
 
 @dataclass(frozen=True)
 class DaskPieces:
@@ -55,14 +57,14 @@ class DaskPieces:
         return replace(self, block_size=(n_scores, min_rows))
 
     def reduce(self, function: Callable[[Any], Totals], combine: Combine = iadd) -> Totals:
-        total = self.bag.reduction(
-            partial(_reduce_chunk, function, combine, self.block_size),
-            partial(_merge, combine),
-            split_every=16,
-        )
+        on_chunk = partial(_reduce_chunk, function, combine, self.block_size)
         # A bag would otherwise use processes, and pickle every chunk on every pass.
-        totals: Totals = total.compute(scheduler=get_scheduler() or "threads")
-        return deepcopy(totals)  # what comes off the network is read-only
+        scheduler = get_scheduler() or "threads"
+        if self.bag.npartitions <= FAN_IN:  # spare the workers a hop
+            results = self.bag.map_partitions(partial(_listed, on_chunk))
+            return _merge(combine, results.compute(scheduler=scheduler))
+        total = self.bag.reduction(on_chunk, partial(_merge, combine), split_every=FAN_IN)
+        return _merge(combine, [total.compute(scheduler=scheduler)])
 
 
 def map_rows(function: Callable[[Array], Array], X: Any) -> Array:
@@ -132,8 +134,8 @@ def _aligned(values: Any, lengths: tuple[int, ...], name: str) -> Iterable[Any]:
     return list(np.ravel(values.rechunk((lengths, *values.shape[1:])).to_delayed()))
 
 
-def _listed(read: Callable[..., Any], *parts: Any) -> list[Any]:
-    return [read(*parts)]
+def _listed(function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    return [function(*arguments)]
 
 
 def _reduce_chunk(
@@ -150,7 +152,8 @@ def _reduce_chunk(
 
 
 def _merge(combine: Combine, results: Iterable[Totals]) -> Totals:
-    # `combine` works in place, and a task that is run again must find its inputs intact.
+    # `combine` works in place. What comes off the network is read-only, and a task that
+    # is run again must find its inputs intact.
     first, *others = results
     with np.errstate(all="ignore"):
         return fold([deepcopy(first), *others], combine)

@@ -34,6 +34,7 @@ class Rows:
     n_values: int
     n_scores: int  # for each row: outputs or classes
     total_weight: float
+    least_weight: float  # no row that counts has less
     is_sparse: bool
     in_memory: bool = True  # NumPy or SciPy, in this process
     is_double: bool = True  # X is stored as float64

@@ -53,7 +53,7 @@ def _predict_block(
 ) -> Array:
     block, xp = block.converted(single), block.xp
     scores = block.scores(theta)
-    if not np.isfinite(block.total(scores)):
+    if not (theta.any() and np.isfinite(block.total(scores))):
         if (counts := block.non_finite_columns()).any():
             raise non_finite_error(counts, names)
         # Finite values so far out that their scores overflow: keep the direction.

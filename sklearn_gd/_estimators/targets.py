@@ -22,7 +22,7 @@ def read_numbers(y: Any) -> Array:
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(y.mask, np.nan, np.asarray(y))
     plain = type(y) is np.ndarray and y.dtype.kind in "biuf" and y.ndim in (1, 2) and y.size
-    if not (plain and np.isfinite(y).all()):
+    if not (plain and np.isfinite(np.vdot(y, y))):
         if getattr(getattr(y, "dtype", None), "kind", "") in ("m", "M"):
             raise ValueError("y holds dates or durations. Convert them to numbers.")
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")

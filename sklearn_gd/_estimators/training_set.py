@@ -54,6 +54,7 @@ class Summary(NamedTuple):
     classes: Array | None
     counts: Floats  # rows with weight, in each class
     totals: Floats  # their sample weight
+    least_weight: float
 
 
 @dataclass(frozen=True)
@@ -105,11 +106,13 @@ def read_training_set(
     if not totals.any():
         raise ValueError("Sample weights must not all be zero.")
 
+    least = min(summary.least_weight for summary in summaries)
     factors, n_scores = None, (*first.y_shape, 1)[1]
     if classes is not None:
         require_class_count(len(classes), n_rows)
         if class_weight:
             factors = class_factors(class_weight, classes, totals)
+            least *= factors.min(where=factors > 0, initial=np.inf)
             counts, totals = counts * (factors > 0), totals * factors
         _require_two_classes(classes, totals)
         n_scores = len(classes) if len(classes) > 2 else 1
@@ -129,6 +132,7 @@ def read_training_set(
         n_values=sum(summary.n_values for summary in summaries),
         n_scores=n_scores,
         total_weight=n_counted,
+        least_weight=least / unit,
         is_sparse=isinstance(template, SparseBlock),
         in_memory=xp is np and isinstance(blocks, LocalPieces),
         is_double=template.X.dtype == xp.float64,
@@ -175,7 +179,7 @@ def _read_part(labelled: bool, estimator_name: str, X: Any, y: Any, weight: Any)
         )
         if not (weight.min() >= 0 and weight.max() < np.inf):  # a scalar is not checked
             raise ValueError("sample_weight must be finite and not negative.")
-    if not labelled:
+    if not (labelled or 1e-280 < np.vdot(y, y) < 1e280):  # a quick test that y is usual
         counted = y if weight is None else y[weight > 0]
         size = max(counted.max(initial=0), -counted.min(initial=0))
         if size > MAX_TARGET or 0 < size < 1 / MAX_TARGET:
@@ -197,7 +201,8 @@ def _summarize(part: Part) -> tuple[list[Summary]]:
         counts = np.bincount(y, None if weight is None else weight > 0).astype(float)
         totals = counts if weight is None else np.bincount(y, weight)
     template = block.with_values(block.X[:0, :])
-    return ([Summary(template, block.n_values, y.shape, classes, counts, totals)],)
+    least = 1.0 if weight is None else float(weight.min(where=weight > 0, initial=np.inf))
+    return ([Summary(template, block.n_values, y.shape, classes, counts, totals, least)],)
 
 
 def _by_class(summaries: list[Summary]) -> tuple[Array | None, Floats, Floats]:

@@ -15,7 +15,7 @@ def separation_level(cost: Cost) -> float:
     """Return the J below which every row must be on its own class's side."""
     if cost.loss.is_quadratic or not cost.penalty.is_zero:
         return -inf
-    return log(2) * _least_weight(cost) / cost.rows.total_weight
+    return log(2) * cost.rows.least_weight / cost.rows.total_weight
 
 
 def has_separable_class(cost: Cost, point: Point) -> bool:
@@ -32,13 +32,3 @@ def has_separable_class(cost: Cost, point: Point) -> bool:
 
     confused, members = cost.rows.reduce(confusion)
     return bool(((confused < 0.01) & (members > 0)).any())
-
-
-def _least_weight(cost: Cost) -> float:
-    def least(block: Block) -> tuple[float]:
-        if block.weight is None:
-            return (1.0,)
-        weight = block.fetch(block.weight)
-        return (float(weight.min(where=weight > 0, initial=inf)),)
-
-    return float(cost.rows.reduce(least, min)[0])

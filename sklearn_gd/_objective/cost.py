@@ -63,7 +63,10 @@ class Cost:
             min_rows=2 * self.rows.n_columns,
         )
         self._finish_gram(gram, single)
-        return self._point(theta, value, gradient)
+        point = self._point(theta, value, gradient)
+        if not theta.any():
+            self.__dict__["value_at_zero"] = point.value  # known now, so not worth a pass
+        return point
 
     def _point(self, theta: Floats, value: float, gradient: Floats) -> Point:
         if not isfinite(value + np.vdot(gradient, gradient)):
