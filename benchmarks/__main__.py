@@ -14,16 +14,21 @@ from benchmarks.problems import catalogue
 from benchmarks.report import summary
 from benchmarks.timing import at_defaults, race, seconds
 
+GIVE_UP = 25  # times our own fit at its defaults
+
 
 def measure(problem, adapters):
     ours, version = rivals.ours(problem), sklearn.__version__.rsplit(".", 1)[0]
     # A rival that comes within the target of this value also confirms it.
     optimum = problem.objective(ours(tol=1e-12).fit(problem.X, problem.y))
     w = np.ones(problem.X.shape[1], dtype=problem.X.dtype)
-    row = {"read": seconds(lambda: problem.X @ w), "rival": {"seconds": inf}, "others": {}}
+    row = {"read": seconds(lambda: problem.X @ w), "others": {}}
+    # If no rival comes this close, the ratio is at least what this time gives.
+    limit = GIVE_UP * seconds(lambda: ours().fit(problem.X, problem.y), 2, 0)
+    row["rival"] = {"seconds": limit, "name": f"none ({version}) in under"}
     for adapter in adapters:
         for name, make in rivals.ADAPTERS[adapter](problem):
-            result = race(make, problem, optimum, min(row["rival"]["seconds"], 60))
+            result = race(make, problem, optimum, row["rival"]["seconds"])
             row["others"][name] = row["others"].get(name, {}) | result
             if result.get("seconds", inf) < row["rival"]["seconds"]:
                 row["rival"] = result | {"name": f"{name} ({version})"}

@@ -36,7 +36,7 @@ def summary(rows):
             f"{row['group']}: {row['name']}",
             milliseconds(row["ours"]["seconds"]),
             f"{row['ours']['seconds'] / row['read']:,.0f}",
-            row["rival"].get("name", "none reached it"),
+            row["rival"]["name"],
             milliseconds(row["rival"]["seconds"]),
             f"{ratio(row):.1f}x",
         ]
@@ -74,7 +74,7 @@ def summary(rows):
 
 def _default_cells(result):
     if "peak_bytes" not in result:
-        return ["over 10 s" if "error" not in result else "failed", "", ""]
+        return ["over 5 s" if "error" not in result else "failed", "", ""]
     gap = f"{result['gap']:.0e}" if result["gap"] > 1e-12 else "< 1e-12"
     return [milliseconds(result["seconds"]), gap, f"{result['peak_bytes'] / 1e6:,.1f}"]
 

@@ -90,14 +90,14 @@ def race(make, problem, optimum, limit=inf):
         best = took
         for threads in (None, 1):
             with threadpool_limits(threads):
-                for _ in range(3 if best < limit else 1):
+                for _ in range(3 if best < 1.3 * limit else 1):
                     best = min(best, seconds(lambda: fit(tol), 1, 0.05))
                     yield {"seconds": best, "tol": tol}
 
     return isolated(search, patience=min(1.3 * limit + 0.3, 120))
 
 
-def at_defaults(make, problem, optimum, patience=10):
+def at_defaults(make, problem, optimum, patience=5):
     """Time a solver as it comes, and report the gap that it leaves."""
 
     def run():

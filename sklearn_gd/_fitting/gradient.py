@@ -80,7 +80,7 @@ def _ends_rising(descent: Descent, clipped: bool) -> bool:
 
 def _has_no_minimum(cost: Cost) -> bool:
     """Whether classes are separable, which fixed steps can take very long to show."""
-    if cost.loss.is_quadratic or not cost.penalty.is_zero:
+    if not (cost.loss.is_log_loss and cost.penalty.is_zero):
         return False
     settings = Settings(None, "accelerated", tol=1e-8, max_iter=100)
     return (

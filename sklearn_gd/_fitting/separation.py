@@ -13,7 +13,7 @@ from sklearn_gd._types import Floats
 
 def separation_level(cost: Cost) -> float:
     """Return the J below which every row must be on its own class's side."""
-    if cost.loss.is_quadratic or not cost.penalty.is_zero:
+    if not (cost.loss.is_log_loss and cost.penalty.is_zero):
         return -inf
     return log(2) * cost.rows.least_weight / cost.rows.total_weight
 

@@ -85,14 +85,16 @@ class Cost:
 
     def value_at_intercept(self, intercept: Floats) -> float:
         """Return J where w = 0, which needs no look at X. For the log loss, b must be 0."""
-        if not self.loss.is_quadratic:
+        loss = self.loss
+        if loss.is_log_loss:
             return float(np.log(max(len(intercept), 2)))
 
-        def squares(block: Block) -> tuple[float]:
-            residual = block.y - block.put(intercept[:, None])
-            return (block.total(block.weighted(residual * residual)),)
+        def total(block: Block) -> tuple[float]:
+            scores = block.xp.zeros_like(block.y) + block.put(intercept[:, None])
+            losses, _ = loss.value_and_slope(scores, block.y, block.xp)
+            return (block.total(block.weighted(losses)),)
 
-        return float(self.rows.reduce(squares)[0] / (2 * self.rows.total_weight))
+        return float(self.rows.reduce(total)[0] / self.rows.total_weight)
 
     @cached_property
     def value_at_zero(self) -> float:

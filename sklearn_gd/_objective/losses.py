@@ -27,6 +27,8 @@ class Loss(ABC):
     max_curvature: float
     #: Whether the second derivative is constant.
     is_quadratic = False
+    #: Whether y holds classes, which a hyperplane may separate.
+    is_log_loss = False
     #: Whether a row's scores interact, so that only their differences matter.
     couples_scores = False
     #: Roughly the nanoseconds that one score takes, for planning.
@@ -60,6 +62,7 @@ class BinaryLoss(Loss):
     """log(1 + exp(yz)), where y is -1 for the second class and +1 for the first."""
 
     max_curvature = 0.25
+    is_log_loss = True
     nanoseconds = 3.0
 
     def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
@@ -80,6 +83,7 @@ class MultinomialLoss(Loss):
     """log Σ exp(z) - z[y], where y is the position of the row's class."""
 
     max_curvature = 0.5
+    is_log_loss = True
     couples_scores = True
     nanoseconds = 3.0
 

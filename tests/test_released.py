@@ -1,0 +1,32 @@
+"""What users stored with a release, and the examples in the docstrings, keep working."""
+
+import doctest
+import pickle
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import sklearn_gd
+
+# Each holds a list of (fitted estimator, X, y, its predictions). Never rewrite one.
+RELEASES = sorted((Path(__file__).parent / "pickles").glob("*.pkl"))
+
+
+@pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.stem)
+def test_old_pickles_predict_and_refit(path):
+    for model, X, y, predictions in pickle.loads(path.read_bytes()):
+        assert_allclose(model.predict(X), predictions)
+        assert len(model.loss_curve_) == model.n_iter_ + 1
+        assert_allclose(clone(model).fit(X, y).coef_, model.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["GDLinearRegression", "GDLogisticRegression", "minimize"])
+def test_docstring_examples(name):
+    examples = doctest.DocTestParser().get_doctest(
+        getattr(sklearn_gd, name).__doc__, {}, name, None, 0
+    )
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted
+    assert not failed
