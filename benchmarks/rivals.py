@@ -69,10 +69,8 @@ def intelex(p):
         make = partial(intel.LogisticRegression, C=1 / p.l2, max_iter=MAX_ITER)
         for solver in ("lbfgs", "newton-cg"):
             yield f"intelex {solver}", partial(make, solver=solver)
-    elif p.classify or p.sparse:
+    elif p.classify or p.sparse or p.l1:  # it has no solver of its own for these
         return
-    elif p.l1:
-        yield "intelex", partial(intel.ElasticNet, **_elastic_net(p), max_iter=MAX_ITER)
     elif p.l2:
         yield "intelex", partial(intel.Ridge, alpha=p.l2)
     elif not p.positive:
@@ -110,7 +108,7 @@ def skglm(p):
     else:
         make = partial(skglm.SparseLogisticRegression, **_elastic_net(p))
     make = partial(make, max_iter=1000)
-    make(tol=1e-2).fit(p.X[:: max(p.n // 200, 1)], p.y[:: max(p.n // 200, 1)])  # compile
+    make(max_iter=3, max_epochs=30).fit(p.X, p.y)  # compile here, not in the race
     yield "skglm", make
 
 
