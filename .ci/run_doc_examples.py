@@ -1,9 +1,10 @@
-"""Run the Python examples in Markdown files. Each file's make one script, with no warnings."""
+"""Run the Python examples in Markdown files, one script to a file. A warning fails."""
 
 import re
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 for page in map(Path, sys.argv[1:]):
@@ -14,6 +15,8 @@ for page in map(Path, sys.argv[1:]):
     if examples:
         with tempfile.TemporaryDirectory() as folder:
             script = Path(folder, "examples.py")
-            script.write_text("\n".join(examples), "utf-8")
+            # Dask's worker processes import the script, and must not run it again.
+            body = textwrap.indent("\n".join(examples), "    ")
+            script.write_text(f"if __name__ == '__main__':\n{body}", "utf-8")
             command = [sys.executable, "-W", "error::UserWarning", script]
             subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)

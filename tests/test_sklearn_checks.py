@@ -23,8 +23,10 @@ def test_generated_check(estimator, check):
     try:
         check(estimator)
     except SkipTest as skip:
-        # Only a library that the tests do not install may make a check skip.
-        if not any(name in str(skip).lower() for name in ("torch", "cupy", "dpnp")):
+        # Only a library or device that the tests do not install may make a check skip.
+        if not any(
+            name in str(skip).lower() for name in ("torch", "cupy", "dpnp", "xpu", "mps")
+        ):
             pytest.fail(f"skipped: {skip}")
         raise
 

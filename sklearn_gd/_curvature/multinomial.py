@@ -92,7 +92,9 @@ def _whitened_block(
         (kept,) = xp.nonzero(size >= NEGLIGIBLE_ROW * xp.mean(size))
         features, p, diagonal = (xp.take(a, kept, axis=1) for a in (features, p, diagonal))
     if single:  # small numbers go to zero, as their subnormal products would be slow
-        p, diagonal = (xp.where(part > 1e-15, part, 0.0) for part in (p, diagonal))
+        p, diagonal = (
+            xp.where(part > 1e-15, part, xp.zeros_like(part)) for part in (p, diagonal)
+        )
         features, p, diagonal = (xp.astype(a, xp.float32) for a in (features, p, diagonal))
     return (class_hessian(block, p, diagonal, [features] * (len(theta) - 1)),)
 

@@ -12,7 +12,13 @@ from sklearn.metrics import accuracy_score
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.training_set import TrainingSet
-from sklearn_gd._objective.losses import BinaryLoss, Loss, MultinomialLoss
+from sklearn_gd._objective.losses import (
+    BinaryLoss,
+    Loss,
+    MultinomialLoss,
+    at_least,
+    at_most,
+)
 from sklearn_gd._sklearn import StrOptions, move_to, to_numpy
 from sklearn_gd._types import Array
 
@@ -264,8 +270,8 @@ def _labels(classes: Array, scores: Array, xp: Any) -> Array:
 def _from_best(scores: Array, xp: Any) -> Array:
     """Return each class's score less the best, so that no exponential overflows."""
     if scores.shape[0] == 1:
-        return xp.minimum(xp.concat([-scores, scores]), 0.0)
-    return xp.maximum(scores - xp.max(scores, axis=0), float(xp.finfo(scores.dtype).min))
+        return at_most(xp.concat([-scores, scores]), 0.0, xp)
+    return at_least(scores - xp.max(scores, axis=0), float(xp.finfo(scores.dtype).min), xp)
 
 
 def _probabilities(scores: Array, xp: Any) -> Array:

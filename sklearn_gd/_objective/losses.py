@@ -67,16 +67,16 @@ class BinaryLoss(Loss):
 
     def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         z *= y
-        odds = xp.exp(xp.minimum(z, SATURATION))  # against the row's own class
+        odds = xp.exp(at_most(z, SATURATION, xp))  # against the row's own class
         losses = xp.maximum(xp.log1p(odds), z)
         odds /= odds + 1.0
         odds *= y
         return losses, odds
 
     def curvature(self, z: Array, y: Array, xp: Any) -> Array:
-        odds = xp.exp(xp.minimum(z * y, SATURATION))[0, :]
+        odds = xp.exp(at_most(z * y, SATURATION, xp))[0, :]
         right = 1.0 / (odds + 1.0)
-        return odds * right * xp.maximum(right, CURVATURE_FLOOR)
+        return odds * right * at_least(right, CURVATURE_FLOOR, xp)
 
 
 class MultinomialLoss(Loss):
@@ -130,6 +130,17 @@ class _OwnClass:
         flat = values.reshape(-1)
         flat[self._index] = own
         return flat.reshape(values.shape)
+
+
+# PyTorch's minimum and maximum take no scalar, and NumPy's clip is slow on few values.
+def at_most(values: Array, limit: float, xp: Any) -> Array:
+    """Return `values`, lowered to `limit` where they exceed it."""
+    return np.minimum(values, limit) if xp is np else xp.clip(values, max=limit)
+
+
+def at_least(values: Array, limit: float, xp: Any) -> Array:
+    """Return `values`, raised to `limit` where they fall short of it."""
+    return np.maximum(values, limit) if xp is np else xp.clip(values, min=limit)
 
 
 def one_hot(y: Array, like: Array, xp: Any) -> Array:
