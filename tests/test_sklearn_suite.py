@@ -15,6 +15,9 @@ names is swapped for an adapter. These are left out:
 - `test_dtype_match`: it asserts which solvers promote float32 and which do not.
 - `test_inconsistent_input`, `test_nan`: they match scikit-learn's own wording.
 - The rest of `test_common`: it lists estimator classes, which we are not among.
+
+Three wide, unpenalised ridge cases end in scikit-learn's own unconditional xfail, at the
+point where they would check the least norm. `test_hard_data.py` checks that.
 """
 
 import inspect
