@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from numbers import Integral, Real
@@ -339,14 +339,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         if block.X.shape[1] != self.n_features_in_:
             check_n_features(self, block.X, reset=False)
         return predict(block)
-
-    def _score(self, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
-        """Apply a metric, which cannot take Dask collections of unknown length."""
-        y, predicted, weight = (
-            np.asarray(values) if is_dask(values) else values
-            for values in (y, self.predict(X), weight)
-        )
-        return float(metric(y, predicted, sample_weight=weight))
 
     def _is_single(self) -> bool:
         xp = (

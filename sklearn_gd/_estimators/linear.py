@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
 from sklearn_gd._estimators.prediction import by_row, first_line
+from sklearn_gd._estimators.scoring import score
 from sklearn_gd._estimators.training_set import TrainingSet
 from sklearn_gd._objective.losses import Loss, SquaredLoss
 from sklearn_gd._types import Array
@@ -162,7 +163,7 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         score : float
             At most 1. Always predicting the mean scores 0.
         """
-        return self._score(r2_score, X, y, sample_weight)
+        return score(self, r2_score, X, y, sample_weight)
 
     def _loss(self, data: TrainingSet) -> Loss:
         return SquaredLoss()

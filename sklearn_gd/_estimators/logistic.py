@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
 from sklearn_gd._estimators.prediction import by_row, first_line
+from sklearn_gd._estimators.scoring import score
 from sklearn_gd._estimators.training_set import TrainingSet
 from sklearn_gd._objective.losses import (
     BinaryLoss,
@@ -232,7 +233,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         score : float
             The weighted share of rows that are classified correctly.
         """
-        return self._score(accuracy_score, X, y, sample_weight)
+        return score(self, accuracy_score, X, y, sample_weight)
 
     def _loss(self, data: TrainingSet) -> Loss:
         if data.rows.n_scores == 1:
