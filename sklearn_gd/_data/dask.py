@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,11 +11,15 @@ from operator import iadd
 from typing import Any
 
 import dask.array as da
-import dask.bag as db
 import numpy as np
-from dask.base import get_scheduler, is_dask_collection
-from dask.delayed import delayed
+import pandas as pd
+from dask.task_spec import Task, TaskRef
 
+from sklearn_gd._data.dask_chunks import kept_chunks
+from sklearn_gd._data.dask_frames import planned_together
+from sklearn_gd._data.dask_order import Graph, is_unrepeatable
+from sklearn_gd._data.dask_pairing import Plan, in_whole_rows, require_rows
+from sklearn_gd._data.dask_stores import Store, keyed
 from sklearn_gd._data.pieces import Combine, Totals, fold
 from sklearn_gd._data.threads import Threads
 from sklearn_gd._types import Array
@@ -24,9 +29,10 @@ FAN_IN = 16  # results that are added in one place
 
 @dataclass(frozen=True)
 class DaskPieces:
-    """A bag with one piece in each partition."""
+    """Pieces that were computed once, and are kept in a store."""
 
-    bag: Any
+    store: Store
+    pieces: list[Task]  # each of which fetches one
     threads: Threads  # for samples, which come to this process
     block_size: tuple[int, int] | None = None
 
@@ -35,125 +41,95 @@ class DaskPieces:
         cls, read: Callable[..., Any], X: Any, y: Any, weight: Any, threads: Threads
     ) -> DaskPieces:
         """Call `read` on each chunk of X with its rows of y and of the weights."""
-        X = _kept(_in_whole_rows(X))
-        lengths = _row_counts(X)
-        if not sum(lengths):
-            raise ValueError("X has no rows.")
-        chunks = zip(
-            np.ravel(X.to_delayed()) if isinstance(X, da.Array) else X.to_delayed(),
-            _aligned(y, lengths, "y"),
-            _aligned(weight, lengths, "sample_weight"),
-            lengths,
-            strict=True,
-        )
-        task = delayed(partial(_listed, read))
-        bag = db.from_delayed([task(*parts) for *parts, length in chunks if length])
-        return cls(_kept(bag), threads)
+        _require_table(X)
+        return cls(*kept_chunks(read, X, y, weight), threads)
 
     def map(self, function: Callable[[Any], Any]) -> DaskPieces:
-        return DaskPieces(_kept(self.bag.map(function)), self.threads)
+        # It is applied on each pass: to keep the results would be to keep X twice.
+        pieces = [Task(None, function, piece) for piece in self.pieces]
+        return DaskPieces(self.store, pieces, self.threads)
 
     def split(self, n_scores: int, min_rows: int = 0) -> DaskPieces:
         return replace(self, block_size=(n_scores, min_rows))
 
     def reduce(self, function: Callable[[Any], Totals], combine: Combine = iadd) -> Totals:
-        on_chunk = partial(_reduce_chunk, function, combine, self.block_size)
-        # A bag would otherwise use processes, and pickle every chunk on every pass.
-        scheduler = get_scheduler() or "threads"
-        if self.bag.npartitions <= FAN_IN:  # spare the workers a hop
-            results = self.bag.map_partitions(partial(_listed, on_chunk))
-            return _merge(combine, results.compute(scheduler=scheduler))
-        total = self.bag.reduction(on_chunk, partial(_merge, combine), split_every=FAN_IN)
-        return _merge(combine, [total.compute(scheduler=scheduler)])
+        on_piece = partial(_reduce_piece, function, combine, self.block_size)
+        tasks = [Task(None, on_piece, piece) for piece in self.pieces]
+        graph: Graph = {}
+        while len(tasks) > FAN_IN:
+            level = keyed("sum", tasks)
+            graph |= level
+            results = [TaskRef(key) for key in level]
+            tasks = [
+                Task(None, _merge, combine, *results[start : start + FAN_IN])
+                for start in range(0, len(results), FAN_IN)
+            ]
+        return _merge(combine, *self.store.compute(graph, tasks))
 
 
 def map_rows(function: Callable[[Array], Array], X: Any) -> Array:
     """Return, lazily, `function` of each chunk of X's rows."""
-    X = _in_whole_rows(X)
+    _require_table(X)
     is_array = isinstance(X, da.Array)
-    empty = function(np.zeros((1, X.shape[1]), X.dtype if is_array else float))[:0]
-
-    def on_chunk(chunk: Array) -> Array:
-        return function(chunk) if chunk.shape[0] else empty
-
-    if not is_array:
-        shape = np.nan, *empty.shape[1:]
-        parts = map(delayed(on_chunk), X.to_delayed())
-        return da.concatenate(
-            [da.from_delayed(part, shape, meta=empty) for part in parts],
-            allow_unknown_chunksizes=True,
+    X = in_whole_rows(X) if is_array else X
+    empty = function(_row_of_zeros(X))[:0]
+    if is_unrepeatable(Plan.of(X).row_tasks()):
+        warnings.warn(
+            "X comes from a merge, sort, shuffle, group-by or sample, whose order of rows "
+            "Dask does not fix, so these predictions may not line up with the frame's "
+            "other columns. Call frame = frame.persist() before you take X from it, or "
+            "predict inside frame.map_partitions. `score` needs neither.",
+            stacklevel=4,
         )
-    return X.map_blocks(
-        on_chunk,
-        chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
-        drop_axis=1 if empty.ndim == 1 else None,
-        meta=empty,
-    )
+    on_chunk = partial(_map_chunk, function, empty)
+    if is_array:
+        return X.map_blocks(
+            on_chunk,
+            chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
+            drop_axis=1 if empty.ndim == 1 else None,
+            meta=empty,
+        )
+    # A chunk for each of the frame's partitions, so that `frame.assign` takes the result.
+    plan = Plan.of_expression(*planned_together([X]))
+    tasks = [Task(None, on_chunk, TaskRef(key)) for key in plan.keys]
+    results = keyed("predict", tasks, empty.ndim)
+    chunks = (np.nan,) * len(tasks), *((size,) for size in empty.shape[1:])
+    return da.Array(plan.graph | results, next(iter(results))[0], chunks, meta=empty)
 
 
-def _in_whole_rows(X: Any) -> Any:
+def _require_table(X: Any) -> None:
+    require_rows("X", X)
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array for X, got {X.ndim}D. Reshape your data.")
-    if not isinstance(X, da.Array):
-        return X
-    if np.isnan(X.shape[1]):
-        X = X.copy().compute_chunk_sizes()
-    return X.rechunk({1: -1})
 
 
-def _kept(collection: Any) -> Any:
-    """Keep a collection on the cluster. With no cluster, that would load it all here."""
-    on_cluster = hasattr(getattr(get_scheduler(), "__self__", None), "scheduler")
-    return collection.persist() if on_cluster else collection
+def _row_of_zeros(X: Any) -> Any:
+    """Make a row of the types that X declares, to learn the type of its results."""
+    if isinstance(X, da.Array):
+        return np.zeros((1, X.shape[1]), X.dtype)
+    numeric = {j: dtype for j, dtype in enumerate(X.dtypes) if dtype.kind in "biuf"}
+    return pd.DataFrame(np.zeros((1, len(X.columns)))).astype(numeric)
 
 
-def _row_counts(X: Any) -> tuple[int, ...]:
-    if not isinstance(X, da.Array):
-        return tuple(X.map_partitions(len).compute())
-    return tuple(_with_known_chunks(X).chunks[0])
+def _map_chunk(function: Callable[[Array], Array], empty: Array, chunk: Any) -> Array:
+    # A chunk's types may differ from those declared, as when a join leaves gaps.
+    return function(chunk).astype(empty.dtype, copy=False) if chunk.shape[0] else empty
 
 
-def _with_known_chunks(array: Any) -> Any:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
-
-
-def _aligned(values: Any, lengths: tuple[int, ...], name: str) -> Iterable[Any]:
-    """Cut per-row values into chunks of these lengths."""
-    if values is None or np.isscalar(values):
-        return [values] * len(lengths)
-    if not is_dask_collection(values):
-        values = da.from_array(np.asarray(values), chunks=-1, name=False)
-    elif not isinstance(values, da.Array):
-        values = values.map_partitions(np.asarray)
-    values = _with_known_chunks(values)
-    if len(values) != sum(lengths):
-        raise ValueError(
-            "Found input variables with inconsistent numbers of samples: "
-            f"X has {sum(lengths)} rows and {name} has {len(values)}."
-        )
-    return list(np.ravel(values.rechunk((lengths, *values.shape[1:])).to_delayed()))
-
-
-def _listed(function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    return [function(*arguments)]
-
-
-def _reduce_chunk(
+def _reduce_piece(
     function: Callable[[Any], Totals],
     combine: Combine,
     block_size: tuple[int, int] | None,
-    partition: Iterable[Any],
+    piece: Any,
 ) -> Totals:
-    (piece,) = partition
+    blocks = piece.split(*block_size) if block_size else [piece]
     with np.errstate(all="ignore"):
-        return fold(
-            map(function, piece.split(*block_size) if block_size else [piece]), combine
-        )
+        # A view among the results would hold the whole piece in memory.
+        return deepcopy(fold(map(function, blocks), combine))
 
 
-def _merge(combine: Combine, results: Iterable[Totals]) -> Totals:
+def _merge(combine: Combine, first: Totals, *others: Totals) -> Totals:
     # `combine` works in place. What comes off the network is read-only, and a task that
     # is run again must find its inputs intact.
-    first, *others = results
     with np.errstate(all="ignore"):
         return fold([deepcopy(first), *others], combine)

@@ -3,19 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sklearn_gd._data.threads import Threads
 from sklearn_gd._estimators.features import is_dask
 
 
 def score(
     estimator: Any, metric: Callable[..., float], X: Any, y: Any, weight: Any
 ) -> float:
-    """Apply a metric, which cannot take Dask collections of unknown length."""
-    y, predicted, weight = (
-        np.asarray(values) if is_dask(values) else values
-        for values in (y, estimator.predict(X), weight)
-    )
+    """Apply a metric to y and the predictions, with rows paired as `fit` pairs them."""
+    if is_dask(X):
+        y, predicted, weight = _predict_by_chunk(estimator, X, y, weight)
+    else:
+        y, weight = beside_memory(X, y, weight)
+        predicted = estimator.predict(X)
     return float(metric(y, predicted, sample_weight=weight))
+
+
+def beside_memory(X: Any, y: Any, weight: Any) -> tuple[Any, Any]:
+    """Compute y and the weights, if they are Dask collections, for an X that is not."""
+    if not (is_dask(y) or is_dask(weight)):
+        return y, weight
+    from sklearn_gd._data.dask_pairing import paired_plans, per_row
+
+    paired_plans(
+        per_row(X=X, y=y, sample_weight=weight)[0]
+    )  # raises if their order is loose
+    y, weight = (np.asarray(v) if is_dask(v) else v for v in (y, weight))
+    return y, weight
+
+
+def _predict_by_chunk(estimator: Any, X: Any, y: Any, weight: Any) -> list[Any]:
+    """Return y, the predictions and the weights, from one computation of a Dask X."""
+    from sklearn_gd._data.dask import DaskPieces
+
+    pieces = DaskPieces.of(partial(_predict_chunk, estimator), X, y, weight, Threads())
+    columns = pieces.reduce(lambda piece: tuple([values] for values in piece))
+    return [np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in columns]
+
+
+def _predict_chunk(estimator: Any, X: Any, y: Any, weight: Any) -> tuple[Any, Any, Any]:
+    return y, estimator.predict(X), weight
