@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils._array_api import (
     _max_precision_float_dtype as widest_float,
 )
@@ -12,7 +14,10 @@ from sklearn.utils._array_api import (
     get_namespace_and_device,
     move_to,
 )
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._sparse import _align_api_if_sparse as with_configured_interface
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import _check_feature_names as check_feature_names
 from sklearn.utils.validation import _check_n_features as check_n_features
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
@@ -22,6 +27,7 @@ from sklearn_gd._types import Array
 __all__ = [
     "Interval",
     "StrOptions",
+    "callback_metadata",
     "callbacks_of",
     "check_feature_names",
     "check_n_features",
@@ -30,9 +36,13 @@ __all__ = [
     "fit_context",
     "get_namespace_and_device",
     "move_to",
+    "openmp_threads",
     "to_numpy",
     "widest_float",
+    "with_configured_interface",
 ]
+
+ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # from 1.10
 
 
 def to_numpy(array: Array) -> Array:
@@ -43,3 +53,21 @@ def to_numpy(array: Array) -> Array:
 def callbacks_of(estimator: Any) -> Any:
     """Return the callbacks that were set on an estimator or handed down to it."""
     return getattr(estimator, "_skl_callbacks", ())
+
+
+def callback_metadata(
+    estimator: Any, sample_weight: Any, params: dict[str, Any]
+) -> tuple[Any, Any]:
+    """Return the metadata for callbacks at the beginning of a task, and at its end."""
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if ROUTES_TO_CALLBACKS and get_config()["enable_metadata_routing"]:
+        routed = process_routing(estimator, "fit", **weights, **params)["callback"]
+        return routed["on_fit_task_begin"], routed["on_fit_task_end"]
+    if params:
+        # The first is what `LogisticRegression` raises from 1.10, the second until then.
+        raise (ValueError if ROUTES_TO_CALLBACKS else TypeError)(
+            f"{type(estimator).__name__}.fit got unexpected keyword arguments "
+            f"{sorted(params)}. Passing them on to callbacks is only supported if "
+            "enable_metadata_routing=True, from scikit-learn 1.10."
+        )
+    return weights or None, weights or None

@@ -12,13 +12,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gd._data.threads import borrowed_threads
 from sklearn_gd._descent.loop import Outcome
-from sklearn_gd._estimators.features import is_dask, is_on_device, on_host, read_features
+from sklearn_gd._estimators.features import is_dask, is_on_device, on_host
 from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, report
-from sklearn_gd._estimators.prediction import Finish, predict_chunk, predict_rows
+from sklearn_gd._estimators.model import LinearModelMixin
 from sklearn_gd._estimators.progress import Progress
 from sklearn_gd._estimators.training_set import TrainingSet, read_training_set
 from sklearn_gd._fitting import fit
@@ -30,12 +29,8 @@ from sklearn_gd._sklearn import (
     Interval,
     StrOptions,
     check_feature_names,
-    check_n_features,
-    check_same_namespace,
     fit_context,
-    get_namespace_and_device,
     move_to,
-    to_numpy,
 )
 from sklearn_gd._types import EPS, Array, Floats
 
@@ -48,7 +43,7 @@ DirectionName = Literal["auto", "gradient", "scaled", "accelerated"]
 Init = Literal["zeros", "random"]
 
 
-class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
+class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     """A linear model fitted by batch gradient descent."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -66,6 +61,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         "verbose": ["verbose"],
     }
     _labelled: ClassVar[bool]
+    _auto_request_sample_weight = True  # as `AutoRequestMixin` does, which 1.9 lacks
 
     alpha: Alpha
     l2: float
@@ -80,8 +76,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     random_state: Any
     verbose: int
 
-    coef_: Array
-    intercept_: Array
     n_features_in_: int
     n_iter_: int
     converged_: bool
@@ -95,6 +89,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: Any = None,
         coef_init: Any = None,
         intercept_init: Any = None,
+        **params: Any,
     ) -> Self:
         """Fit the model. If that fails, the estimator is left as it was.
 
@@ -111,6 +106,9 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             Coefficients to start from, in place of `init` or a warm start.
         intercept_init : array-like of the shape of `intercept_`, default=None
             The intercept to start from.
+        **params : dict
+            Metadata for the callbacks, such as `ScoringMonitor`'s `X_val` and `y_val`.
+            Needs scikit-learn 1.10 and `enable_metadata_routing=True`.
 
         Returns
         -------
@@ -122,7 +120,7 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         DivergenceError
             If a numeric `alpha` makes the cost grow without bound.
         """
-        progress = Progress(self, X, y, sample_weight)
+        progress = Progress(self, X, y, sample_weight, params)
         with progress.fit_task(), self._restored_on_error():
             settings, names = self._settings(), getattr(self, "feature_names_in_", None)
             for outdated in ("loss_curve_", "converged_"):  # callbacks see copies of self
@@ -182,9 +180,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         tags.array_api_support = True
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
 
     def _loss(self, data: TrainingSet) -> Loss:
         raise NotImplementedError
@@ -271,8 +266,10 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
 
     def _can_resume(self, data: TrainingSet, names: Array) -> bool:
         """Whether the last fit had the same columns and classes. If not, start afresh."""
-        classes = on_host(getattr(self, "classes_", None))
+        classes = on_host(getattr(self, "classes_", data.classes))
         new_names: Array = getattr(self, "feature_names_in_", None)
+        if names is None and not hasattr(self, "n_features_in_"):
+            names = new_names  # coefficients set by hand are for whichever columns come
         return (
             hasattr(self, "coef_")
             and self._theta().shape == (data.rows.n_scores, data.rows.n_columns + 1)
@@ -301,14 +298,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             )
         return self._shaped(data, coef, intercept) | {"n_features_in_": data.rows.n_columns}
 
-    def _theta(self) -> Floats:
-        coef, intercept = self.coef_, self.intercept_
-        if not isinstance(coef, np.ndarray):
-            coef, intercept = to_numpy(coef), to_numpy(intercept)
-        theta = np.empty((coef.size // coef.shape[-1], coef.shape[-1] + 1))
-        theta[:, :-1], theta[:, -1] = coef, intercept
-        return theta
-
     @contextmanager
     def _restored_on_error(self) -> Iterator[None]:
         before = self.__dict__.copy()
@@ -318,35 +307,6 @@ class GDEstimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
-
-    def _predict(self, X: Any, finish: Finish, method: str) -> Array:
-        """Return `finish` of X's scores: lazily, if X is a Dask collection."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        name, names = type(self).__name__, getattr(self, "feature_names_in_", None)
-        single = self._is_single()
-        predict = partial(predict_rows, self._theta(), single, finish, names)
-        if is_dask(X):
-            from sklearn_gd._data.dask import map_rows
-
-            check_feature_names(self, X._meta, reset=False)
-            check_n_features(self, np.empty((1, *X.shape[1:])), reset=False)
-            return map_rows(partial(predict_chunk, predict, name), X)
-        check_same_namespace(X, self, attribute="coef_", method=method)
-        if names is not None or type(X) is not np.ndarray:
-            check_feature_names(self, X, reset=False)
-        block = read_features(X, name)
-        if block.X.shape[1] != self.n_features_in_:
-            check_n_features(self, block.X, reset=False)
-        return predict(block)
-
-    def _is_single(self) -> bool:
-        xp = (
-            np
-            if isinstance(self.coef_, np.ndarray)
-            else get_namespace_and_device(self.coef_)[0]
-        )
-        return bool(self.coef_.dtype == xp.float32)
 
 
 def _initial_values(values: Any, name: str, shape: tuple[int, ...]) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,19 @@ def is_on_device(data: Any) -> bool:
     return bool(get_namespace_and_device(data)[1])
 
 
+def plain_tensor(data: Any) -> Any:
+    """Free a PyTorch tensor of what NumPy cannot take: gradients and bfloat16."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(data, torch.Tensor):
+        return data
+    return data.detach().float() if data.dtype == torch.bfloat16 else data.detach()
+
+
 def on_host(data: Any) -> Any:
     """Bring `data` into main memory if it is on a device."""
+    if type(data) is np.ndarray:
+        return data
+    data = plain_tensor(data)
     return to_numpy(data) if is_on_device(data) else data
 
 
@@ -40,7 +52,7 @@ def read_features(X: Any, estimator_name: str) -> Block:
             _require_numeric_columns(X)
             options["dtype"] = [np.float64, np.float32]
         X = check_array(
-            X,
+            plain_tensor(X),
             accept_sparse="csr",
             ensure_all_finite=False,
             estimator=estimator_name,

@@ -8,6 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
+from sklearn_gd._estimators.features import plain_tensor
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.scoring import score
 from sklearn_gd._estimators.training_set import TrainingSet
@@ -143,8 +144,8 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions.
         """
-        flat = getattr(self, "coef_", None) is not None and self.coef_.ndim == 1
-        return self._predict(X, first_line if flat else by_row, "predict")
+        coef = self._coef()
+        return self._predict(X, coef, first_line if coef.ndim == 1 else by_row, "predict")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the coefficient of determination of the predictions.
@@ -163,7 +164,7 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         score : float
             At most 1. Always predicting the mean scores 0.
         """
-        return score(self, r2_score, X, y, sample_weight)
+        return score(self, r2_score, X, plain_tensor(y), plain_tensor(sample_weight))
 
     def _loss(self, data: TrainingSet) -> Loss:
         return SquaredLoss()

@@ -7,11 +7,14 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
+from sklearn_gd._estimators.features import on_host, plain_tensor
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.scoring import score
+from sklearn_gd._estimators.targets import unboxed
 from sklearn_gd._estimators.training_set import TrainingSet
 from sklearn_gd._objective.losses import (
     BinaryLoss,
@@ -168,7 +171,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, the log-odds of the second.
         """
-        return self._predict(X, _decisions, "decision_function")
+        return self._predict(X, self._coef(), _decisions, "decision_function")
 
     def predict(self, X: Any) -> Array:
         """Predict the most probable classes.
@@ -183,8 +186,8 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        labels = partial(_labels, getattr(self, "classes_", None))
-        return self._predict(X, labels, "predict")
+        coef = self._coef()
+        return self._predict(X, coef, partial(_labels, self._classes(coef)), "predict")
 
     def predict_proba(self, X: Any) -> Array:
         """Return each class's probability.
@@ -199,7 +202,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._predict(X, _probabilities, "predict_proba")
+        return self._predict(X, self._coef(), _probabilities, "predict_proba")
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of the probabilities, finite even where those are 0.
@@ -214,7 +217,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._predict(X, _log_probabilities, "predict_log_proba")
+        return self._predict(X, self._coef(), _log_probabilities, "predict_log_proba")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions.
@@ -233,7 +236,20 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         score : float
             The weighted share of rows that are classified correctly.
         """
-        return score(self, accuracy_score, X, y, sample_weight)
+        return score(self, _accuracy, X, plain_tensor(y), plain_tensor(sample_weight))
+
+    def _classes(self, coef: Array) -> Array:
+        """Return `classes_` as a NumPy array, wherever y was or however it was set."""
+        if not hasattr(self, "classes_"):
+            raise NotFittedError("coef_ is set, but classes_ is not. List the labels.")
+        classes = np.asarray(on_host(self.classes_))
+        count = max(coef.size // coef.shape[-1], 2)
+        if classes.shape != (count,):
+            raise ValueError(
+                f"classes_ has shape {classes.shape}, but coef_ of shape {coef.shape} "
+                f"needs {count} labels."
+            )
+        return classes
 
     def _loss(self, data: TrainingSet) -> Loss:
         if data.rows.n_scores == 1:
@@ -252,6 +268,10 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         return {"classes_": data.labels(), "coef_": coef, "intercept_": intercept}
 
 
+def _accuracy(y: Any, predicted: Array, sample_weight: Any) -> Any:
+    return accuracy_score(unboxed(y), predicted, sample_weight=sample_weight)
+
+
 def _decisions(scores: Array, xp: Any) -> Array:
     return first_line(scores, xp) if scores.shape[0] == 1 else by_row(scores, xp)
 
@@ -263,7 +283,7 @@ def _labels(classes: Array, scores: Array, xp: Any) -> Array:
         positions = xp.argmax(scores, axis=0)
     if xp is np:
         return classes.take(positions)
-    labels = to_numpy(classes).take(to_numpy(positions))
+    labels = classes.take(to_numpy(positions))
     on_device = labels.dtype.kind in "biuf"  # devices hold no text
     return move_to(labels, xp=xp, device=scores.device) if on_device else labels
 

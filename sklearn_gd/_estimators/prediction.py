@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,8 +26,11 @@ def first_line(scores: Array, xp: Any) -> Array:
 
 
 def by_row(scores: Array, xp: Any) -> Array:
-    """Return the scores with the rows first."""
-    return scores.T
+    """Return the scores with the rows first, and C-contiguous as scikit-learn's are."""
+    if xp is np:
+        return np.ascontiguousarray(scores.T)
+    # The array API has no word for layout, but flattening copies in the order of rows.
+    return xp.reshape(xp.reshape(scores.T, (-1,)), scores.T.shape)
 
 
 def predict_rows(
@@ -53,9 +57,12 @@ def _predict_block(
 ) -> Array:
     block, xp = block.converted(single), block.xp
     scores = block.scores(theta)
-    if not (theta.any() and np.isfinite(block.total(scores))):
+    has_read_x = theta[0, 0] or theta.any()  # scores at zero need no X
+    if not (has_read_x and math.isfinite(block.total(scores))):
         if (counts := block.non_finite_columns()).any():
             raise non_finite_error(counts, names)
+        if not np.isfinite(theta).all():
+            raise ValueError("coef_ or intercept_ contains NaN or infinity.")
         # Finite values so far out that their scores overflow: keep the direction.
         largest = float(xp.finfo(scores.dtype).max)
         shrink = largest**-0.5

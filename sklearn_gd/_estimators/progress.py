@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn_gd._sklearn import callbacks_of
+from sklearn_gd._sklearn import callback_metadata, callbacks_of
 from sklearn_gd._types import Floats
 
 Attributes = dict[str, Any]
@@ -15,11 +15,16 @@ Attributes = dict[str, Any]
 class Progress:
     """The fit is a callback task, and each step a subtask of it."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+    ) -> None:
         self._estimator = estimator
         self._has_callbacks = bool(callbacks_of(estimator))
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        if self._has_callbacks or params:  # routing takes as long as a small fit
+            self._at_begin, self._at_end = (
+                {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+                for metadata in callback_metadata(estimator, sample_weight, params)
+            )
 
     @property
     def has_audience(self) -> bool:
@@ -33,14 +38,14 @@ class Progress:
             yield
             return
         self._task = self._estimator._init_callback_context(max_subtasks=None)
-        self._task.call_on_fit_task_begin(**self._arguments)
+        self._task.call_on_fit_task_begin(**self._at_begin)
         fitted: Attributes | None = None
         try:
             yield
             fitted = {}
         finally:
             self._task.call_on_fit_task_end(
-                **self._arguments, reconstruction_attributes=fitted
+                **self._at_end, reconstruction_attributes=fitted
             )
 
     def step(
@@ -56,9 +61,9 @@ class Progress:
         if not self._has_callbacks:
             return False
         task = self._task.subcontext(task_name="step")
-        task.call_on_fit_task_begin(**self._arguments)
+        task.call_on_fit_task_begin(**self._at_begin)
         stop = task.call_on_fit_task_end(
-            **self._arguments,
+            **self._at_end,
             reconstruction_attributes=lambda: attributes(theta()) | {"n_iter_": number},
         )
         return bool(stop)

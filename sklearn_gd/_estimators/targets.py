@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def read_labels(y: Any) -> tuple[Array, Array]:
     if isinstance(y, np.ma.MaskedArray) and y.mask.any():
         raise ValueError("y has missing labels: some are masked. Drop those rows.")
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
-        y = column_or_1d(y, warn=True, input_name="y")
+        y = unboxed(column_or_1d(y, warn=True, input_name="y"))
     try:
         classes, codes = _factorize(y)
     except TypeError as error:
@@ -47,6 +48,17 @@ def read_labels(y: Any) -> tuple[Array, Array]:
         check_array(classes, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(np.resize(classes, 2 * len(classes)))
     return classes, codes
+
+
+def unboxed(y: Any) -> Any:
+    """Give numbers or booleans of dtype object their own dtype. Leave any other y."""
+    if getattr(getattr(y, "dtype", None), "kind", "") == "O":
+        boxed = np.asarray(y)
+        if boxed.size and isinstance(boxed.flat[0], (Real, np.bool_)):
+            values = np.array(boxed.tolist())
+            if values.dtype.kind in "biuf":  # NumPy would turn a mixture into text
+                return values
+    return y
 
 
 def require_class_count(n_classes: int, n_rows: int) -> None:

@@ -17,6 +17,7 @@ from sklearn_gd._estimators.features import (
     is_dask,
     is_on_device,
     non_finite_error,
+    on_host,
     read_features,
 )
 from sklearn_gd._estimators.targets import (
@@ -171,7 +172,7 @@ def _read_part(labelled: bool, estimator_name: str, X: Any, y: Any, weight: Any)
         )
     if weight is not None:
         weight = check_sample_weight(
-            weight,
+            on_host(weight),
             y,
             dtype=np.float64,
             ensure_non_negative=True,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
@@ -18,6 +20,8 @@ from sklearn_gd._types import Floats
 Alpha = float | Literal["auto"]
 Direction = Literal["auto", "gradient", "accelerated"] | Callable[[Floats, Floats], Any]
 
+TOL = 1e-6
+
 
 def minimize(
     fun: Callable[..., Any],
@@ -25,8 +29,8 @@ def minimize(
     jac: Any = None,
     alpha: Alpha = "auto",
     direction: Direction = "auto",
-    tol: float = 1e-6,
-    max_iter: int = 10_000,
+    tol: float | None = TOL,
+    max_iter: float = 10_000,
     callback: Callable[..., Any] | None = None,
     **options: Any,
 ) -> OptimizeResult:
@@ -50,10 +54,10 @@ def minimize(
         "auto" is "gradient" for a numeric `alpha`, and otherwise "accelerated", which
         adds momentum. `direction(x, gradient)` may return any vector within 90° of the
         negative gradient.
-    tol : float, default=1e-6
-        Stop when no entry of the gradient is larger than this.
-    max_iter : int, default=10_000
-        The largest number of steps from each start.
+    tol : float or None, default=1e-6
+        Stop when no entry of the gradient is larger than this. None means the default.
+    max_iter : int or float, default=10_000
+        The largest number of steps from each start. SciPy's `maxiter` works too.
     callback : callable, default=None
         Called after each step as `callback(x)` or `callback(intermediate_result)`.
         It may raise `StopIteration`.
@@ -94,8 +98,8 @@ def maximize(
     jac: Any = None,
     alpha: Alpha = "auto",
     direction: Direction = "auto",
-    tol: float = 1e-6,
-    max_iter: int = 10_000,
+    tol: float | None = TOL,
+    max_iter: float = 10_000,
     callback: Callable[..., Any] | None = None,
     **options: Any,
 ) -> OptimizeResult:
@@ -115,8 +119,8 @@ def _optimize(
     jac: Any,
     alpha: Alpha,
     direction: Direction,
-    tol: float,
-    max_iter: int,
+    tol: float | None,
+    max_iter: float,
     callback: Callable[..., Any] | None,
     *,
     args: Any = (),
@@ -125,7 +129,7 @@ def _optimize(
     start_range: tuple[Any, Any] | None = None,
     random_state: Any = None,
     # What scipy.optimize.minimize hands to a method:
-    maxiter: int | None = None,
+    maxiter: float | None = None,
     hess: Any = None,
     hessp: Any = None,
     bounds: Any = None,
@@ -137,7 +141,10 @@ def _optimize(
     if unknown:  # as SciPy's own methods do
         warnings.warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, 3)
     max_iter = max_iter if maxiter is None else maxiter
-    check_scalar(max_iter, "max_iter", Integral, min_val=1)
+    if not (isinstance(max_iter, Real) and float(max_iter) >= 1):
+        raise ValueError(f"max_iter must be a number, 1 or more, not {max_iter!r}.")
+    max_iter = math.ceil(min(max_iter, sys.maxsize))  # SciPy takes 1e4, and infinity
+    tol = TOL if tol is None else tol
     check_scalar(n_starts, "n_starts", Integral, min_val=1)
     if not (isinstance(tol, Real) and float(tol) >= 0):
         raise ValueError(f"tol must be zero or more, not {tol!r}.")
