@@ -5,24 +5,30 @@ from __future__ import annotations
 import contextvars
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import takewhile
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from sklearn_gd._data.blas import Loan
 
 Item = TypeVar("Item")
 Total = TypeVar("Total")
 
+START_SECONDS = 1.0  # a thread that is not running by then was never launched
+
 
 class Threads:
-    """Shares a list out among the calling thread and a pool."""
+    """Shares a list out among the calling thread and a pool.
 
-    def __init__(self, count: int = 1) -> None:
+    Each thread of the pool calls `prepare` before any work.
+    """
+
+    def __init__(self, count: int = 1, prepare: Callable[[], None] = lambda: None) -> None:
         self.count = count
-        self._pool: ThreadPoolExecutor | None = None
+        self._prepare = prepare
+        self._pool: list[_Worker] = []
 
     def share(
         self, work: Callable[[Iterable[Item]], Total], items: Sequence[Item]
@@ -34,8 +40,6 @@ class Threads:
         count = min(self.count, len(items))
         if count == 1:
             return [work(items)]
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count - 1, "sklearn_gd")
         abandoned = threading.Event()
 
         def run(rank: int) -> Total:
@@ -43,57 +47,68 @@ class Threads:
             return work(takewhile(lambda _: not abandoned.is_set(), share))
 
         try:
-            # The context carries NumPy's error state to the other threads.
             others = [
-                self._pool.submit(contextvars.copy_context().run, run, rank)
-                for rank in range(1, count)
+                worker.submit(partial(run, rank))
+                for rank, worker in enumerate(self._workers(count - 1), start=1)
             ]
-            first = run(0)
-            wait(others)
+            return [run(0), *(result() for result in others)]
         finally:
             abandoned.set()  # after an error or Ctrl-C, stop at the next item
-        return [first, *(other.result() for other in others)]
 
     def close(self) -> None:
         """Wait for the pool's threads to end."""
-        if self._pool is not None:
-            self._pool.shutdown()
+        for worker in self._pool:
+            worker.tasks.put(None)
+        for worker in self._pool:
+            if worker.running.wait(START_SECONDS):
+                worker.join()
+
+    def _workers(self, count: int) -> list[_Worker]:
+        self._pool = [worker for worker in self._pool if worker.is_alive()]  # after a fork
+        while len(self._pool) < count:
+            self._pool.append(_Worker(self._prepare))  # first, in case of Ctrl-C
+            self._pool[-1].start()
+        return self._pool[:count]
 
 
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+class _Worker(threading.Thread):
+    """Runs tasks until it is sent None.
 
-
-class _BlasLoan:
-    """Holds BLAS at one thread from the first borrower's entry to the last one's exit.
-
-    The limit belongs to the process, so concurrent fits cannot each save and restore it.
+    A `ThreadPoolExecutor` would lose track of a thread if Ctrl-C came as it started one.
     """
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._borrowers = 0
-        self._count = 1
-        self._restore = ExitStack()
+    def __init__(self, prepare: Callable[[], None]) -> None:
+        super().__init__(name="sklearn_gd", daemon=True)
+        self.tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self.running = threading.Event()
+        self._prepare = prepare
 
-    def __enter__(self) -> int:
-        with self._lock:
-            if self._borrowers == 0:
-                libraries = _blas().lib_controllers
-                self._count = min((lib.num_threads for lib in libraries), default=1)
-                self._restore.enter_context(_blas().limit(limits=1))
-            self._borrowers += 1
-            return self._count
+    def run(self) -> None:
+        self.running.set()
+        self._prepare()
+        while task := self.tasks.get():
+            task()
+            del task  # or its arrays would stay in memory until the next one
 
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._borrowers -= 1
-            if self._borrowers == 0:
-                self._restore.close()
+    def submit(self, function: Callable[[], Total]) -> Callable[[], Total]:
+        """Have `function` called. Return a function that waits for its result."""
+        context = contextvars.copy_context()  # carries NumPy's error state
+        replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
+        def task() -> None:
+            try:
+                replies.put((context.run(function), None))
+            except BaseException as error:
+                replies.put((None, error))
 
-_LOAN = _BlasLoan()
+        def result() -> Any:
+            value, error = replies.get()
+            if error is not None:
+                raise error
+            return value
+
+        self.tasks.put(task)
+        return result
 
 
 @contextmanager
@@ -102,9 +117,9 @@ def borrowed_threads(wanted: bool = True) -> Iterator[Threads]:
     if not wanted:
         yield Threads()
         return
-    with _LOAN as count:
-        threads = Threads(count)
-        try:
+    loan = Loan()
+    try:
+        with closing(Threads(loan.begin(), loan.extend_to_this_thread)) as threads:
             yield threads
-        finally:
-            threads.close()
+    finally:
+        loan.end()
