@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +25,7 @@ from sklearn.model_selection import cross_val_score
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from sklearn_gd import DivergenceError, GDLinearRegression, GDLogisticRegression
+from sklearn_gd._data.blas import Loan
 from sklearn_gd._data.blocks import Block
 from sklearn_gd._data.threads import borrowed_threads
 
@@ -269,15 +271,16 @@ def errors_in_any_thread():
 
 
 @scenario
-def ctrl_c_at_each_line_that_starts_or_feeds_a_thread():
-    """Interrupt at the first line of Python that `share` runs, then at the second..."""
+def ctrl_c_at_each_line_of_borrowing_sharing_and_giving_back():
+    traced = {borrowed_threads.__module__, Loan.__module__}
 
     def is_interrupted_at(position):
         lines = itertools.count()
 
         def trace(frame, event, _):
-            is_ours = frame.f_globals["__name__"] == borrowed_threads.__module__
-            if not (is_ours or frame.f_code is threading.Thread.start.__code__):
+            if not (
+                frame.f_globals["__name__"] in traced or frame.f_code.co_name == "start"
+            ):
                 return None
             # A tracer can stop as a `with` block releases its lock, but a signal cannot.
             line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
@@ -286,31 +289,31 @@ def ctrl_c_at_each_line_that_starts_or_feeds_a_thread():
             return trace
 
         try:
+            sys.settrace(trace)
             with borrowed_threads() as threads:
-                sys.settrace(trace)
                 assert threads.share(sum, [1, 2]) == [1, 2]
-                sys.settrace(None)
         except KeyboardInterrupt:
             return True
+        finally:
+            sys.settrace(None)
         return False
 
     for position in itertools.count():
         if not is_interrupted_at(position):
             break
         assert limits() == {2}
-        # Only a thread that was never launched may be listed, and it has no identity.
-        assert not [thread for thread in other_threads() if thread.ident]
-    assert position > 20
+        assert not other_threads()
+    assert position > 50
 
 
-@scenario
 def ctrl_c_as_a_slow_thread_starts():
     start = threading.Thread.start
 
     def interrupted_start(thread):
-        start(threading.Timer(0.05, start, [thread]))
         started.append(thread)
-        signal.raise_signal(signal.SIGINT)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        start(thread)
 
     started = []
     with pytest.MonkeyPatch.context() as patch:
@@ -388,9 +391,10 @@ def test_scenario(name, outcomes):
     assert name in outcomes.stdout.split(), outcomes.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has threads")
-def test_a_child_forked_during_a_fit():
-    result = run("forks")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's forks and signals")
+@pytest.mark.parametrize("name", ["forks", "ctrl_c_as_a_slow_thread_starts"])
+def test_scenario_on_linux(name):
+    result = run(name)
     assert result.returncode == 0, result.stderr
 
 

@@ -18,7 +18,7 @@ from sklearn_gd._sklearn import openmp_threads
 
 Limits: TypeAlias = dict[LibController, int]
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # the garbage collector can end an abandoned loan at any time
 _loans: set[Loan] = set()
 _shared: Limits = {}  # what the process's limits were, for the last loan to restore
 
@@ -40,14 +40,13 @@ class Loan:
             # and restores the process's limits itself as soon as its own loan ends.
             if self._thread is not threading.main_thread():
                 _lower_shared()
-            _lower(self._own)
+            if not _lower(self._own):
+                return 1  # BLAS keeps its threads, so we add none
             lent = _shared.copy()
             for loan in _loans:
                 if loan._thread is self._thread:  # a callback may predict during a fit
                     lent = loan._own | lent
-            # A library that could not be lowered keeps its threads, and lends none.
-            counts = (lent.get(library, 1) for library in _blas().lib_controllers)
-            return 1 if _raised_limits() else min(counts)
+            return min(lent.get(library, 1) for library in _blas().lib_controllers)
 
     def extend_to_this_thread(self) -> None:
         """Lower the limits of a new thread, which take no restoring: they end with it."""
@@ -56,7 +55,7 @@ class Loan:
                 _lower({})
 
     def end(self) -> None:
-        """Put back the limits. Safe however far `begin` got."""
+        """Put back the limits. Safe to repeat, and however far `begin` got."""
         with _lock:
             _loans.discard(self)
             _restore(self._own)
@@ -91,13 +90,16 @@ def _set(limits: Limits) -> None:
             library.set_num_threads(count)
 
 
-def _lower(record: Limits) -> None:
-    """Set the limits to one, and record those that obeyed."""
-    if raised := _raised_limits():
-        record.update(raised)  # first, in case of Ctrl-C
-        _set(dict.fromkeys(raised, 1))
-        for library in _raised_limits():  # another thread's `threadpool_limits` holds it
-            record.pop(library, None)
+def _lower(record: Limits) -> bool:
+    """Set the limits to one, and record those that obeyed. Return whether all did."""
+    if not (raised := _raised_limits()):
+        return True
+    record.update(raised)  # first, in case of Ctrl-C
+    _set(dict.fromkeys(raised, 1))
+    refused = _raised_limits()  # held by another thread's `threadpool_limits`
+    for library in refused:
+        record.pop(library, None)
+    return not refused
 
 
 def _lower_shared() -> None:

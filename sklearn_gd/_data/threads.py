@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
 import contextvars
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
 from queue import SimpleQueue
@@ -48,7 +49,7 @@ class Threads:
 
         try:
             others = [
-                worker.submit(partial(run, rank))
+                _call_through(worker.tasks.put, partial(run, rank))
                 for rank, worker in enumerate(self._workers(count - 1), start=1)
             ]
             return [run(0), *(result() for result in others)]
@@ -60,14 +61,14 @@ class Threads:
         for worker in self._pool:
             worker.tasks.put(None)
         for worker in self._pool:
-            if worker.running.wait(START_SECONDS):
+            if worker.is_alive() or worker.running.wait(START_SECONDS):
                 worker.join()
 
     def _workers(self, count: int) -> list[_Worker]:
         self._pool = [worker for worker in self._pool if worker.is_alive()]  # after a fork
         while len(self._pool) < count:
             self._pool.append(_Worker(self._prepare))  # first, in case of Ctrl-C
-            self._pool[-1].start()
+            self._pool[-1].launch()
         return self._pool[:count]
 
 
@@ -90,25 +91,32 @@ class _Worker(threading.Thread):
             task()
             del task  # or its arrays would stay in memory until the next one
 
-    def submit(self, function: Callable[[], Total]) -> Callable[[], Total]:
-        """Have `function` called. Return a function that waits for its result."""
-        context = contextvars.copy_context()  # carries NumPy's error state
-        replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+    def launch(self) -> None:
+        """Call `start` from a bare thread, out of reach of Ctrl-C, which can corrupt it."""
+        _call_through(lambda task: _thread.start_new_thread(task, ()), self.start)()
 
-        def task() -> None:
-            try:
-                replies.put((context.run(function), None))
-            except BaseException as error:
-                replies.put((None, error))
 
-        def result() -> Any:
-            value, error = replies.get()
-            if error is not None:
-                raise error
-            return value
+def _call_through(
+    send: Callable[[Callable[[], None]], object], function: Callable[[], Total]
+) -> Callable[[], Total]:
+    """Send `function` to another thread. Return a function that waits for its result."""
+    context = contextvars.copy_context()  # carries NumPy's error state
+    replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
-        self.tasks.put(task)
-        return result
+    def task() -> None:
+        try:
+            replies.put((context.run(function), None))
+        except BaseException as error:
+            replies.put((None, error))
+
+    def result() -> Any:
+        value, error = replies.get()
+        if error is not None:
+            raise error
+        return value
+
+    send(task)
+    return result
 
 
 @contextmanager
@@ -118,8 +126,18 @@ def borrowed_threads(wanted: bool = True) -> Iterator[Threads]:
         yield Threads()
         return
     loan = Loan()
+    threads = Threads(prepare=loan.extend_to_this_thread)
+
+    def give_back() -> None:
+        try:
+            threads.close()
+        finally:
+            loan.end()
+
     try:
-        with closing(Threads(loan.begin(), loan.extend_to_this_thread)) as threads:
-            yield threads
-    finally:
-        loan.end()
+        threads.count = loan.begin()
+        yield threads
+        give_back()
+    except BaseException:  # not `finally`, since Ctrl-C can also come while giving back
+        give_back()
+        raise
