@@ -52,3 +52,21 @@ def test_non_finite_values_are_located():
         pytest.raises(ValueError, match="column 2"),
     ):
         estimator("binary").fit(xp.asarray(X, device=DEVICE), y)
+
+
+def test_numpy_x_with_labels_on_a_device():
+    X, y = make("multinomial")
+    expected = estimator("multinomial").fit(X, y).predict(X)
+    with config_context(array_api_dispatch=True):
+        labels = xp.asarray(y, device=DEVICE)
+        model = estimator("multinomial").fit(X, labels)
+        assert_allclose(model.predict(X), expected, strict=True)
+        assert model.score(X, labels) == np.mean(expected == y)
+
+
+def test_coefficients_on_a_device_cannot_be_sparse():
+    X, y = make("binary")
+    with config_context(array_api_dispatch=True):
+        model = estimator("binary").fit(xp.asarray(X, device=DEVICE), y)
+        with pytest.raises(ValueError, match="on a device"):
+            model.sparsify()

@@ -272,3 +272,38 @@ def test_a_pickle_names_only_public_paths(kind):
     names = {text for _, text, _ in pickletools.genops(stored) if "sklearn" in str(text)}
     assert names == {"sklearn_gd"}
     assert_array_equal(pickle.loads(stored).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], [-1, 7, 3], [1.0, 2.0]])
+@pytest.mark.parametrize("box", [np.array, pd.Series])
+def test_labels_of_dtype_object(labels, box):
+    X, codes = make("binary" if len(labels) == 2 else "multinomial")
+    y = np.array(labels)[codes]
+    boxed = box(y.astype(object))
+    model, expected = GDLogisticRegression().fit(X, boxed), GDLogisticRegression().fit(X, y)
+    assert model.classes_.tolist() == sorted(labels)
+    assert model.predict(X).dtype == y.dtype
+    assert model.score(X, boxed) == np.mean(expected.predict(X) == y)
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        (None, "missing"),
+        (pd.NA, "missing"),
+        (np.nan, "NaN"),
+        ("1", "mixed"),
+        (0.5, "contin"),
+    ],
+)
+def test_objects_that_are_not_labels(last, cause):
+    with pytest.raises(ValueError, match=cause):
+        GDLogisticRegression().fit(np.eye(4), pd.Series([0, 1, 0, last], dtype=object))
+
+
+@pytest.mark.parametrize("kind", ["binary", "multinomial"])
+@pytest.mark.parametrize("n", [10, 400_000])
+def test_predictions_are_c_contiguous(kind, n):
+    model, X = GDLogisticRegression().fit(*make(kind)), np.ones((n, 5), order="F")
+    for method in (model.predict_proba, model.predict_log_proba, model.decision_function):
+        assert method(X).flags.c_contiguous

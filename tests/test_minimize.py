@@ -204,6 +204,8 @@ def test_the_path_is_bounded(limit):
     [
         ({"alpha": -1}, "alpha"),
         ({"alpha": 0.1, "direction": "accelerated"}, "needs alpha"),
+        ({"maxiter": np.nan}, "max_iter"),
+        ({"max_iter": "10"}, "max_iter"),
         ({"x0": [np.nan]}, "x0"),
         ({"x0": [1, 2]}, "one number"),
         ({"jac": lambda x: [1, 2]}, "2 entries"),
@@ -223,3 +225,12 @@ def test_differences_lost_in_rounding_are_not_success(lifted):
     result = minimize(lifted, 3)
     assert not result.success
     assert_allclose(result.x, 1, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("maxiter", "steps"), [(1e1, 10), (np.float32(3), 3), (np.inf, 22)]
+)
+def test_maxiter_may_be_a_float_and_tol_none(maxiter, steps):
+    # The gradient starts at 4 and halves at each step, to under 1e-6 at the 22nd.
+    assert minimize(bowl, 3, alpha=0.25, tol=None, maxiter=maxiter).nit == steps
+    assert minimize(bowl, 3, alpha=0.25, max_iter=maxiter).nit == steps

@@ -48,3 +48,33 @@ def test_onnx_classification(dtype, kind, names):
     assert_allclose(
         scores[:, -1], model.decision_function(X).reshape(len(X), -1)[:, -1], atol=1e-5
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["binary", "multinomial"])
+@pytest.mark.parametrize("names", [[3, 5, 8], ["a", "b", "c"]])
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+def test_onnx_classification_with_default_options(dtype, kind, names, steps):
+    X, y = make(kind)
+    X = X.astype(dtype)
+    model = make_pipeline(*steps, GDLogisticRegression()).fit(X, np.array(names)[y])
+    labels, maps = run_onnx(model if steps else model[-1], X)
+    assert_array_equal(labels, model.predict(X))
+    probabilities = [[row[label] for label in model.classes_.tolist()] for row in maps]
+    assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_onnx_of_coefficients_set_by_hand(dtype, is_sparse):
+    X = np.array([[1, 1, 1], [-2, 1, -3]], dtype)
+    regressor, classifier = GDLinearRegression(), GDLogisticRegression()
+    classifier.classes_ = ["no", "yes"]
+    for model in (regressor, classifier):
+        model.coef_, model.intercept_ = [1, 0, 2], 1
+        if is_sparse:
+            model.sparsify()
+    assert_allclose(run_onnx(regressor, X)[0], [[4], [-7]])
+    labels, maps = run_onnx(classifier, X)
+    assert list(labels) == ["yes", "no"]
+    assert_allclose([row["yes"] for row in maps], 1 / (1 + np.exp([-4, 7])), atol=1e-6)

@@ -28,7 +28,9 @@ def first_line(scores: Array, xp: Any) -> Array:
 def by_row(scores: Array, xp: Any) -> Array:
     """Return the scores with the rows first, and C-contiguous as scikit-learn's are."""
     if xp is np:
-        return np.ascontiguousarray(scores.T)
+        # NumPy transposes a row at a time, which is slow for many short rows.
+        is_thin = len(scores) <= 4 and scores.shape[1] > 1000
+        return np.stack(scores, axis=1) if is_thin else np.ascontiguousarray(scores.T)
     # The array API has no word for layout, but flattening copies in the order of rows.
     return xp.reshape(xp.reshape(scores.T, (-1,)), scores.T.shape)
 
