@@ -92,7 +92,7 @@ def test_large_least_squares_has_accurate_coefficients():
     ("n", "d", "density"), [(100, 3000, 1), (1000, 20_000, 0.005), (12_000, 5000, 0.002)]
 )
 def test_many_columns(kind, fit_intercept, n, d, density, rng):
-    X = sparse.random_array((n, d), density=density, rng=rng, format="csr")
+    X = sparse.random_array((n, d), density=density, random_state=rng, format="csr")
     X = X.toarray() if density == 1 else X
     y, weight = targets(kind, X, rng), rng.integers(0, 3, n).astype(float)
     model = estimator(kind, l2=1.0, fit_intercept=fit_intercept).fit(X, y, weight)

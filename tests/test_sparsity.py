@@ -120,7 +120,7 @@ def test_optimality(kind, shape, positive, rng):
     elif shape == "dependent":
         X = np.column_stack([X, X[:, :2], np.eye(3)[np.arange(400) % 3], np.ones(400)])
     elif shape == "sparse":
-        X = sparse.random_array((1500, 3000), density=0.01, rng=rng, format="csr")
+        X = sparse.random_array((1500, 3000), density=0.01, random_state=rng, format="csr")
         y = targets(kind, X, rng)
     positive = positive and kind != "multinomial"
     model = estimator(kind, l1=0.7, l2=0, positive=positive).fit(X, y)
