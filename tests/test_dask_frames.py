@@ -18,6 +18,9 @@ from sklearn.metrics import r2_score
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
 from tests.test_dask import client, cluster  # noqa: F401
 
+# The lowest version of Dask calls pandas in ways that the latest pandas deprecates.
+pytestmark = pytest.mark.filterwarnings(r"ignore::DeprecationWarning:dask\..*")
+
 N = 4000
 COLUMNS = ["a", "b", "c"]
 REFUSAL = "Cannot pair the rows of .* one Dask DataFrame"
@@ -145,6 +148,13 @@ DERIVED = {
 def test_derived_columns(sources, derived):
     frame = sources["parquet"].merge(keys(), on="key").sort_values("z")
     assert_paired(*DERIVED[derived](frame))
+
+
+def test_a_join_fits_again_and_again_on_a_cluster(client, sources):  # noqa: F811
+    """Optimised as a bag, the join's graph would lose the barrier task of its shuffle."""
+    for _ in range(3):
+        frame = sources["csv"].merge(keys(), on="key", broadcast=False)
+        assert_paired(frame[COLUMNS], frame.y)
 
 
 def test_dummies_and_derived_labels(scheduler, sources):
@@ -285,6 +295,14 @@ def test_y_from_elsewhere_beside_a_fixed_order(scheduler, sources, source):
     assert_paired(frame.sort_values("id")[COLUMNS], by_id["y"].to_numpy())
     assert_paired(
         frame.set_index("id")[COLUMNS], dd.from_pandas(TABLE, 2).set_index("id").y
+    )
+
+
+def test_score_takes_a_dask_y_beside_x_in_memory(sources):
+    model = GDLinearRegression().fit(TABLE[COLUMNS], TABLE["y"])
+    frame = sources["parquet"]
+    assert model.score(TABLE[COLUMNS], frame.noisy, frame.weight) == pytest.approx(
+        r2_score(TABLE["noisy"], TABLE["y"], sample_weight=TABLE["weight"]), rel=1e-9
     )
 
 

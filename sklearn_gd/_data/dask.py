@@ -13,7 +13,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
-from dask.task_spec import Task, TaskRef
+from dask._task_spec import Task, TaskRef
 
 from sklearn_gd._data.dask_chunks import kept_chunks
 from sklearn_gd._data.dask_frames import planned_together

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from dask._task_spec import Task, TaskRef
 from dask.dataframe.dask_expr._collection import FrameBase
 from dask.dataframe.dask_expr._expr import are_co_aligned
-from dask.task_spec import Task, TaskRef
 from scipy import sparse
 
 from sklearn_gd._data.dask_order import Graph

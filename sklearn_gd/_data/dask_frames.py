@@ -11,11 +11,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dask.dataframe.dask_expr._collection import new_collection
+from dask._collections import new_collection
+from dask._task_spec import Alias
 from dask.dataframe.dask_expr._expr import Blockwise, Expr, Projection, Sample, Split
 from dask.dataframe.dask_expr._repartition import Repartition
 from dask.dataframe.dask_expr._shuffle import SetIndex, SortValues
-from dask.task_spec import Alias
 
 
 class Shared(Expr):

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from dask.task_spec import Task
+from dask._task_spec import Task
 from dask.tokenize import tokenize
 from dask.utils import funcname, key_split
 

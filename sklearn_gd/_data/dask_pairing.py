@@ -9,11 +9,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
-from dask._task_spec import convert_legacy_graph
+from dask._task_spec import DataNode, convert_legacy_graph
 from dask.base import is_dask_collection
 from dask.core import flatten
 from dask.dataframe.dask_expr._collection import FrameBase
-from dask.task_spec import DataNode
 
 from sklearn_gd._data.dask_frames import is_sorted_without_ties, planned_together
 from sklearn_gd._data.dask_order import Graph, moves, repeatable
@@ -41,7 +40,7 @@ class Plan:
         if not isinstance(collection, da.Array):
             return cls.of_expression(collection.expr.optimize())
         array = in_whole_rows(collection)
-        # It is not optimised, as that would copy what X and y share into the tasks of each.
+        # Optimising would copy what X and y share into the tasks of each.
         graph = convert_legacy_graph(dict(array.__dask_graph__()))
         lengths = None if np.isnan(array.shape[0]) else array.chunks[0]
         return cls(graph, list(flatten(array.__dask_keys__())), lengths)
@@ -93,6 +92,13 @@ def paired_plans(inputs: dict[str, Any]) -> tuple[Graph, dict[str, Plan]]:
             plans |= together
     graph = {key: task for plan in plans.values() for key, task in plan.graph.items()}
     return repeatable(graph), plans
+
+
+def computed_beside(X: Any, y: Any, weight: Any) -> tuple[Any, Any]:
+    """Compute y and the weights for an X in memory. Raise if their order is open."""
+    paired_plans(per_row(X=X, y=y, sample_weight=weight)[0])
+    y, weight = (np.asarray(v) if is_dask_collection(v) else v for v in (y, weight))
+    return y, weight
 
 
 def per_row(**named: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -16,8 +16,8 @@ from uuid import uuid4
 import dask
 import dask.multiprocessing
 import dask.threaded
+from dask._task_spec import Task
 from dask.base import get_scheduler
-from dask.task_spec import Task
 
 from sklearn_gd._data.dask_order import Graph
 
@@ -30,8 +30,8 @@ class Store(Protocol):
     def keep(self, graph: Graph, tasks: list[Task]) -> tuple[list[Task], list[Any]]:
         """Run tasks that each return a chunk and a small note about it.
 
-        Return tasks that fetch the chunks, and the notes. The chunks are freed when
-        nothing refers to those tasks.
+        Return tasks that fetch the chunks, and the notes. Those tasks are good until
+        the next `keep` is over, and the chunks are freed along with them and the store.
         """
 
     def compute(self, graph: Graph, tasks: list[Task]) -> list[Any]:
@@ -57,16 +57,18 @@ def keyed(name: str, tasks: list[Task], ndim: int = 1) -> Graph:
     return graph
 
 
-@dataclass(frozen=True)
 class ClusterStore:
     """Chunks on the workers. The scheduler computes again those that are lost."""
 
-    client: Any
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._futures: list[Any] = []  # the cluster forgets a chunk that has no future
 
     def keep(self, graph: Graph, tasks: list[Task]) -> tuple[list[Task], list[Any]]:
         chunks = keyed("keep", tasks)
         futures = self.client.get(graph | chunks, list(chunks), sync=False)
         notes = self.compute({}, [Task(None, itemgetter(1), future) for future in futures])
+        self._futures = futures
         pairs = zip(futures, notes, strict=True)
         return [Task(None, _unchanged, future, note) for future, note in pairs], notes
 

@@ -19,22 +19,12 @@ def score(
     if is_dask(X):
         y, predicted, weight = _predict_by_chunk(estimator, X, y, weight)
     else:
-        y, weight = beside_memory(X, y, weight)
+        if is_dask(y) or is_dask(weight):
+            from sklearn_gd._data.dask_pairing import computed_beside
+
+            y, weight = computed_beside(X, y, weight)
         predicted = estimator.predict(X)
     return float(metric(y, predicted, sample_weight=weight))
-
-
-def beside_memory(X: Any, y: Any, weight: Any) -> tuple[Any, Any]:
-    """Compute y and the weights, if they are Dask collections, for an X that is not."""
-    if not (is_dask(y) or is_dask(weight)):
-        return y, weight
-    from sklearn_gd._data.dask_pairing import paired_plans, per_row
-
-    paired_plans(
-        per_row(X=X, y=y, sample_weight=weight)[0]
-    )  # raises if their order is loose
-    y, weight = (np.asarray(v) if is_dask(v) else v for v in (y, weight))
-    return y, weight
 
 
 def _predict_by_chunk(estimator: Any, X: Any, y: Any, weight: Any) -> list[Any]:
