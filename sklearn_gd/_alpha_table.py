@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from html import escape
 from math import floor, log10
 from numbers import Real
@@ -16,8 +16,8 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._estimators.base import GDEstimator
-from sklearn_gd._fitting import fit
-from sklearn_gd._fitting.rates import Rates
+from sklearn_gd._solvers import fit
+from sklearn_gd._solvers.gradient import safe_rate
 
 COLUMNS = ("alpha", "outcome", "steps", "seconds", "final_cost")
 MIN_SAFE_RATES = 3
@@ -162,12 +162,13 @@ def alpha_table(
     )
     model._validate_params()
     settings, outcomes = model._settings(), set()
-    with model._cost(X, y, sample_weight) as (cost, _):
-        start = model._start(cost)
+    with model._training_set(X, y, sample_weight) as data:
+        prepared = data.prepared
+        regularization, start = model._regularization(prepared), model._start(prepared)
 
         def trial(alpha: float) -> AlphaTrial:
             began = time.perf_counter()
-            result = fit(cost, start, replace(settings, rate=alpha))
+            result = fit(prepared, regularization, start, settings._replace(rate=alpha))
             seconds, curve = time.perf_counter() - began, result.curve
             outcomes.add(result.outcome)
             outcome = (
@@ -177,8 +178,8 @@ def alpha_table(
                 alpha, outcome.value, len(curve) - 1, seconds, curve[-1], curve
             )
 
-        cost.require_finite()
-        safe = Rates.of(cost, model.direction)[0].safe
+        prepared.require_finite()
+        safe = safe_rate(prepared, regularization, settings)
         rows = (
             _explore(trial, safe) if alphas is None else [trial(float(a)) for a in alphas]
         )

@@ -22,13 +22,13 @@ def rng():
 @pytest.fixture
 def passes(monkeypatch):
     """The number of rows in each evaluation of J and its gradient."""
-    from sklearn_gd._objective.cost import Cost
+    from sklearn_gd._objective.data_term import DataTerm
 
-    sizes, evaluate = [], Cost.__call__
+    sizes, evaluate = [], DataTerm.__call__
 
     def counted(cost, theta):
         sizes.append(cost.rows.n_rows)
         return evaluate(cost, theta)
 
-    monkeypatch.setattr(Cost, "__call__", counted)
+    monkeypatch.setattr(DataTerm, "__call__", counted)
     return sizes

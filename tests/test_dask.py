@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_gd import GDLogisticRegression
-from sklearn_gd._objective.cost import Cost
+from sklearn_gd._objective.data_term import DataTerm
 from tests.reference import KINDS, estimator, make, theta_of
 
 N = 3000
@@ -108,14 +108,14 @@ def test_text_labels_and_balanced_classes():
 
 def test_x_is_not_gathered_and_a_pass_is_one_round(monkeypatch):
     X, y = make("binary", 200_000)
-    rounds, rounds_by_size, evaluate = [], set(), Cost.__call__
+    rounds, rounds_by_size, evaluate = [], set(), DataTerm.__call__
 
     def counted(cost, theta):
         before, point = len(rounds), evaluate(cost, theta)
         rounds_by_size.add((cost.rows.n_rows > len(y) / 15, len(rounds) - before))
         return point
 
-    monkeypatch.setattr(Cost, "__call__", counted)
+    monkeypatch.setattr(DataTerm, "__call__", counted)
     with Callback(start=rounds.append):
         GDLogisticRegression().fit(da.from_array(X, 20_000), y)
     assert rounds_by_size == {(True, 1), (False, 0)}  # only a small sample comes here
@@ -143,7 +143,7 @@ def test_mismatched_lengths():
 
 def test_a_worker_is_killed_mid_fit(client, monkeypatch):
     X, y = make("binary", 10_000)
-    before, calls, evaluate = client.run(os.getpid), [], Cost.__call__
+    before, calls, evaluate = client.run(os.getpid), [], DataTerm.__call__
 
     def killing(cost, theta):
         calls.append(theta)
@@ -151,7 +151,7 @@ def test_a_worker_is_killed_mid_fit(client, monkeypatch):
             os.kill(min(before.values()), signal.SIGKILL)
         return evaluate(cost, theta)
 
-    monkeypatch.setattr(Cost, "__call__", killing)
+    monkeypatch.setattr(DataTerm, "__call__", killing)
     model = GDLogisticRegression().fit(da.from_array(X, 1000), da.from_array(y, 1000))
     assert min(before.values()) not in client.run(os.getpid).values()
     assert_allclose(theta_of(model), theta_of(GDLogisticRegression().fit(X, y)), atol=1e-4)

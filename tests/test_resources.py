@@ -14,7 +14,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
-from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.matrix import Matrix
 from tests.reference import KINDS, estimator, make, targets
 
 
@@ -97,7 +97,7 @@ def _interruptible():
 
 @pytest.mark.usefixtures("_interruptible")
 def test_ctrl_c_stops_a_pass_and_leaves_nothing_behind(large, monkeypatch):
-    blocks, sums = [], Block.sums
+    blocks, sums = [], Matrix.sums
 
     def interrupted(*args):
         blocks.append(None)
@@ -105,7 +105,7 @@ def test_ctrl_c_stops_a_pass_and_leaves_nothing_behind(large, monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return sums(*args)
 
-    monkeypatch.setattr(Block, "sums", interrupted)
+    monkeypatch.setattr(Matrix, "sums", interrupted)
     model, before = GDLogisticRegression(0.1, max_iter=3), blas_threads()
     with pytest.raises(KeyboardInterrupt):
         model.fit(large, large[:, 0] > 0)

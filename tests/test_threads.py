@@ -26,7 +26,7 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from sklearn_gd import DivergenceError, GDLinearRegression, GDLogisticRegression
 from sklearn_gd._data.blas import Loan
-from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._data.threads import borrowed_threads
 
 pytestmark = pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
@@ -80,14 +80,14 @@ def predict():
 @contextlib.contextmanager
 def at_each_block(action):
     """Call `action` in whichever thread scores a block of rows."""
-    scores = Block.scores
+    scores = Matrix.scores
 
     def spied(*arguments):
         action()
         return scores(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Block, "scores", spied)
+        patch.setattr(Matrix, "scores", spied)
         yield
 
 

@@ -6,46 +6,49 @@ Only the ratios between these prices matter, and only to speed.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from math import inf
 
-from sklearn_gd._curvature.ladder import Ladder, Rung
-from sklearn_gd._curvature.models import (
-    Diagonal,
-    Model,
-    Whitened,
-    Whitener,
-    whiten_row_span,
-)
-from sklearn_gd._curvature.multinomial import Coupler
-from sklearn_gd._curvature.proximal import FIRST_WORKING_SET, ProximalModel
+from sklearn_gd._curvature.coupled import Coupler
+from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.row_space import RowSpaceModel
-from sklearn_gd._data.blocks import SPARSE_SLOWDOWN
+from sklearn_gd._curvature.scaled import Scaler
+from sklearn_gd._curvature.schedule import Option, Schedule
+from sklearn_gd._curvature.whitened import Whitened, whiten_columns, whiten_row_span
+from sklearn_gd._curvature.working_set import FIRST_SIZE, build_working_set
+from sklearn_gd._curvature.working_set import MAX_MATRIX as MAX_FACE
 from sklearn_gd._data.rows import Rows
+from sklearn_gd._data.sparse import SPARSE_SLOWDOWN
 from sklearn_gd._descent.loop import Point
-from sklearn_gd._objective.cost import Cost
-from sklearn_gd._objective.row_space import RowSpaceCost
+from sklearn_gd._objective.data_term import SAMPLE_ROWS_PER_COLUMN, DataTerm
+from sklearn_gd._objective.objective import Objective
+from sklearn_gd._objective.precision import MatrixPrecision
+from sklearn_gd._objective.row_space import RowSpace
 
-MAX_MATRIX = 4096  # the side of the largest matrix that is factored
-MAX_SPAN_CELLS = 1 << 22  # of sparse rows whose span is kept as a dense basis
+MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, and a second
+MAX_SPARE_CELLS = (
+    1 << 23
+)  # a dense array may have as many cells as X has values, or this many
 
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
 
-GRAM_PASSES = 18  # a Gram matrix that costs fewer passes is formed at the outset
+GRAM_PASSES = (
+    18  # about what scaling alone needs, so a cheaper matrix is formed at the outset
+)
+BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
+LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
-SAMPLE_SHARE = 16
-SAMPLE_VALUES, REMOTE_SAMPLE_VALUES = 1 << 23, 1 << 21
+Whitener = Callable[[Point], Whitened | None]
 
 
-def pass_seconds(cost: Cost) -> float:
-    """Price one evaluation of J and its gradient."""
-    rows, (n_scores, width) = cost.rows, cost.shape
+def pass_seconds(data: DataTerm, n_scores: int = 0) -> float:
+    """Price one evaluation of J and its gradient, or the like with `n_scores` lines."""
+    rows, n_scores = data.rows, n_scores or data.rows.n_scores
     read = SPARSE_READ * (1 + n_scores) / 2 if rows.is_sparse else READ * (4 + n_scores) / 5
-    losses = rows.n_rows * n_scores * cost.loss.nanoseconds * 1e-9
-    return CALLS + rows.n_values * read + losses + 40 * n_scores * width * READ
+    losses = rows.n_rows * n_scores * data.loss.nanoseconds * 1e-9
+    return CALLS + rows.n_values * read + losses + 40 * n_scores * data.shape[1] * READ
 
 
 def gram_seconds(rows: Rows, width: int | None = None) -> float:
@@ -59,107 +62,124 @@ def gram_seconds(rows: Rows, width: int | None = None) -> float:
     return 2 * CALLS + products + width**2 * (width * PRODUCT + 40 * READ)
 
 
-def gram_in_passes(cost: Cost) -> float:
+def gram_in_passes(data: DataTerm) -> float:
     """Price the Gram matrix in passes, if it can stand in for the rows."""
-    rows = cost.rows
-    if not cost.loss.is_quadratic or rows.n_columns**2 > min(
+    rows = data.rows
+    if data.loss.is_quadratic and rows.n_columns**2 <= min(
         2 * rows.n_values, MAX_MATRIX**2
     ):
-        return inf
-    return gram_seconds(rows) / pass_seconds(cost)
+        return gram_seconds(rows) / pass_seconds(data)
+    return inf
 
 
-def sample_of(cost: Cost) -> Cost | None:
-    """Return the cost on a sample of rows, if one is much cheaper and still telling."""
-    rows = cost.rows
-    row_values = max(rows.n_values / rows.n_rows, 1)
-    n_values = SAMPLE_VALUES if rows.in_memory else REMOTE_SAMPLE_VALUES
-    count = int(min(rows.n_rows / SAMPLE_SHARE, n_values / row_values))
-    count = max(count, 6 * rows.n_columns, 2000)
-    if count > rows.n_rows / 7 or rows.n_columns > MAX_MATRIX:
-        return None
-    return replace(cost, rows=rows.sample(count))
-
-
-def plan(cost: Cost, sample: Cost | None = None, exact_only: bool = False) -> Ladder:
-    """Lay out the models for `cost`. `exact_only` keeps just the best one."""
-    step = pass_seconds(cost) + CALLS
-    sources = [sample, cost] if sample else [cost]
-    if cost.penalty.has_kink:
-        rungs = [
-            _rung(
-                cost,
-                source,
-                gram_seconds(source.rows, FIRST_WORKING_SET),
-                partial(ProximalModel, source),
-            )
-            for source in sources
-        ]
+def plan(
+    objective: Objective, sample: DataTerm | None, best_only: bool = False
+) -> Schedule:
+    """Lay out the models for `objective`, and for a `sample` of its rows."""
+    data, step = objective.data, pass_seconds(objective.data) + CALLS
+    sources = [sample, data] if sample else [data]
+    if objective.penalty.is_smooth:
+        options = _factored_options(objective, sources)
+        options = (
+            _scaled_options(objective, options[0].seconds if options else inf) + options
+        )
     else:
-        rungs = _smooth_rungs(cost, sources, step)
-    return Ladder(rungs[-1:] if exact_only else rungs, step, cost.loss.is_quadratic)
+        build = partial(build_working_set, objective)
+        precision = MatrixPrecision()
+        options = [
+            Option(
+                gram_seconds(s.rows, FIRST_SIZE),
+                partial(build, s, precision, False),
+                s is data,
+            )
+            for s in sources
+        ]
+        if data.shape[0] * data.shape[1] > FIRST_SIZE:
+            seconds = 10 * _coupled_seconds(data.rows, MAX_FACE)  # it is built many times
+            options.append(Option(seconds, partial(build, data, precision, True), True))
+    return Schedule(options[-1:] if best_only else options, step, data.loss.is_quadratic)
 
 
-def plan_row_space(space: RowSpaceCost) -> Ladder:
-    """Lay out the models for a cost in the span of its rows."""
-    step, rows = pass_seconds(space.cost), space.cost.rows
+def plan_row_space(space: RowSpace) -> Schedule:
+    """Lay out the models for J in the span of the rows."""
+    data = space.objective.data
+    step, rows = pass_seconds(data), data.rows
     build = partial(RowSpaceModel, space, space.kernel())
-    rungs = [Rung(step, partial(build, False))]
+    options = [Option(step, partial(build, False))]
     if (n_rows := rows.n_rows) <= MAX_MATRIX:
         seconds = n_rows * (rows.n_values + n_rows**2) * PRODUCT + 40 * n_rows**2 * READ
-        rungs.append(Rung(seconds + 20 * rows.is_sparse * step, partial(build, True)))
-    return Ladder(rungs, step, space.cost.loss.is_quadratic)
+        options.append(Option(seconds + 20 * rows.is_sparse * step, partial(build, True)))
+    return Schedule(options, step, data.loss.is_quadratic)
 
 
-def _smooth_rungs(cost: Cost, sources: list[Cost], step: float) -> list[Rung]:
-    rows, (n_scores, width) = cost.rows, cost.shape
-    couples = cost.loss.couples_scores
-    whitener = Whitener(rows.suits_single_gram)
-    builders: list[tuple[Cost, float, Callable[[Point], Whitened | None]]] = []
-    if width > 2 * rows.n_rows:
+def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
+    data, penalty = objective
+    rows, (n_scores, width) = data.rows, data.shape
+    whiteners: list[tuple[DataTerm, float, Whitener]] = []
+    if width > 2 * rows.n_rows and penalty.uniform_curvature is not None:
         cells = rows.n_rows * width
-        if rows.n_rows <= MAX_MATRIX and (
-            rows.n_values * 4 > cells or cells <= MAX_SPAN_CELLS
-        ):
+        if rows.n_rows <= MAX_MATRIX and cells <= max(4 * rows.n_values, MAX_SPARE_CELLS):
             seconds = 4 * CALLS + cells * (20 * rows.n_rows * PRODUCT + 20 * READ)
-            builders.append((cost, seconds, partial(whiten_row_span, cost)))
+            whiteners.append((data, seconds, partial(whiten_row_span, objective)))
             width = rows.n_rows + n_scores
     elif width <= MAX_MATRIX:
+        precision = MatrixPrecision()
         for source in sources:
-            build = partial(whitener, source, source is not cost)
-            builders.append((source, gram_seconds(source.rows), build))
-    rungs = [_rung(cost, *builder, exact=not couples) for builder in builders]
+            whiten = partial(whiten_columns, objective, source, precision)
+            whiteners.append((source, gram_seconds(source.rows), whiten))
+    options = [
+        Option(
+            seconds,
+            partial(_model, objective, whiten),
+            source is data and data.lines_share_hessian,
+        )
+        for source, seconds, whiten in whiteners
+    ]
+    side = (n_scores - data.loss.is_shift_invariant) * width
+    if not data.lines_share_hessian and side <= MAX_MATRIX:
+        options += [
+            Option(
+                seconds + _coupled_seconds(source.rows, side),
+                Coupler(objective, whiten),
+                source is data,
+            )
+            for source, seconds, whiten in whiteners
+            if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side
+        ]
+    return options
 
-    side = (n_scores - 1) * width
-    if couples and side <= MAX_MATRIX:
-        single = rows.n_rows * side**2 > 1e7
-        for source, seconds, shared in builders:
-            n_rows = source.rows.n_rows
-            if source is cost or n_rows >= 6 * side:
-                seconds += 2 * CALLS + side * (n_rows + side / 2) * (
-                    side * PRODUCT / 3 + 4 * READ
-                )
-                rungs.append(_rung(cost, source, seconds, Coupler(shared, single)))
 
-    # Scaling columns would lose the least norm, so only a dear matrix is put off then.
-    least_norm = cost.loss.is_quadratic and cost.penalty.is_zero
-    dear = max(GRAM_PASSES * step, 0.2 if least_norm else 0)
-    if not rungs or rungs[0].seconds > dear:
-        rungs.insert(0, Rung(2 * step, partial(Diagonal, cost)))
-    return rungs
+def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]:
+    """Return the models that come before one that takes `matrix_seconds`."""
+    data, least_norm = objective.data, objective.wants_least_norm
+    rows, step = data.rows, pass_seconds(data) + CALLS
+    if matrix_seconds <= (GRAM_PASSES + LEAST_NORM_PASSES * least_norm) * step:
+        return []
+    scale = Scaler(objective)
+    options = [Option(2 * step, partial(scale, 0, least_norm))]
+    if not rows.is_sparse and matrix_seconds < inf:  # no dense column stands out
+        return options
+    for size in BORDERS:
+        size = min(
+            size, rows.n_columns, max(rows.n_values, MAX_SPARE_CELLS) // data.shape[1]
+        )
+        seconds = 4 * step + gram_seconds(rows, size) + pass_seconds(data, size + 1)
+        seconds += LEAST_NORM_PASSES * step * least_norm
+        if seconds < matrix_seconds / 4:
+            if least_norm and rows.n_columns > rows.n_rows and size <= BORDERS[0]:
+                # With so much that has no effect, scaling columns apart is a last resort.
+                options.append(Option(seconds, partial(scale, size, True)))
+                seconds *= LEAST_NORM_PASSES
+            options.append(
+                Option(max(seconds, options[-1].seconds), partial(scale, size, False))
+            )
+    return options
 
 
-def _rung(
-    cost: Cost,
-    source: Cost,
-    seconds: float,
-    build: Callable[[Point], Model | None],
-    exact: bool = True,
-) -> Rung:
-    return Rung(
-        seconds,
-        build,
-        is_exact=exact and source is cost,
-        margin=min(cost.rows.total_weight / source.rows.total_weight, SAMPLE_SHARE),
-        reach=source.largest_scores if exact and not cost.loss.is_quadratic else None,
-    )
+def _coupled_seconds(rows: Rows, side: int) -> float:
+    return 2 * CALLS + side * (rows.n_rows + side / 2) * (side * PRODUCT / 3 + 4 * READ)
+
+
+def _model(objective: Objective, whiten: Whitener, point: Point) -> Model | None:
+    whitened = whiten(point)
+    return whitened.model(objective) if whitened else None

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from sklearn_gd._types import EPS, Floats
+from sklearn_gd._types import EPS, Array, Floats
 
-MAX_ROUNDS = 8
+MAX_ROUNDS = 8  # each resolves ten more digits of curvature, so three or four are usual
 
 #: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
 Measure = Callable[[Floats], tuple[Floats, Floats]]
@@ -60,14 +60,30 @@ class Whitening(NamedTuple):
 
     #: Lines T for which TᵀT inverts the matrix, on the directions that the data can see.
     lines: Floats
-    #: Directions that it cannot see, scaled so that their coefficients are orthonormal.
+    #: Directions that it cannot see.
     null: Floats
 
-    def shortened(self, move: Floats) -> Floats:
-        """Take from a move what has no effect, so that descent ends at the least norm."""
-        if not len(self.null):
-            return move
-        return move - move[:, :-1] @ self.null[:, :-1].T @ self.null
+    def solve(self, gradient: Floats) -> Floats:
+        """Return the inverse times each line of `gradient`."""
+        return gradient @ self.lines.T @ self.lines
+
+    def orthonormal_null(self, noise: Floats) -> Floats:
+        """Recombine the null directions so that their coefficients are orthonormal."""
+        null = self.null
+        if len(null):
+            # An entry within its own error is zero. Left in, it could outweigh the true
+            # ones if its column has small units.
+            sizes = (
+                np.linalg.norm(null * noise, axis=1),
+                np.hypot.reduce(self.lines, axis=0),
+            )
+            null = np.where(np.abs(null) > np.outer(*sizes), null, 0.0)
+            null = null[null[:, :-1].any(axis=1)]
+        if not len(null):
+            return null
+        basis, triangle = qr(null[:, :-1].T, mode="economic", check_finite=False)
+        intercepts = solve_triangular(triangle, null[:, -1], trans="T", check_finite=False)
+        return np.column_stack([basis.T, intercepts])
 
 
 def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whitening:
@@ -90,37 +106,52 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whiteni
             error = np.sqrt(np.maximum(rounding, doubt))[alive]
             more = split(inner[np.ix_(alive, alive)], error, eps, eps ** (2 / 3))
             strong, weak = np.vstack([strong, more.strong @ weak]), more.weak @ weak
-    null = np.vstack([null, weak])
-    return Whitening(strong, _orthonormal(null, strong, noise) if len(null) else null)
+    return Whitening(strong, np.vstack([null, weak]))
 
 
-def cholesky_solver(
-    matrix: Floats, damping: float = 100 * EPS
-) -> tuple[Callable[[Floats], Floats], Floats]:
-    """Factor a semi-definite matrix, its diagonal raised by the least share that works.
-
-    Return a function that solves with it, and the pivots.
-    """
-    diagonal = np.maximum(matrix.diagonal(), 1e-300)
-    while True:
-        damped = matrix.copy()
-        damped.ravel()[:: len(matrix) + 1] = diagonal * (1 + damping)
-        factor, failed = lapack.dpotrf(damped.T, lower=1, overwrite_a=1, clean=0)
-        if not failed or damping > 1:
-            break
-        damping *= 100
-    return lambda values: lapack.dpotrs(factor, values, lower=1)[0], factor.diagonal() ** 2
+def whiten_matrix(matrix: Floats, measure: Measure, noise: Floats, eps: float) -> Whitening:
+    """Factor a Gram matrix that was formed with a rounding of `eps`."""
+    return whiten(split(matrix, noise, eps), measure, noise, eps)
 
 
-def _orthonormal(null: Floats, lines: Floats, noise: Floats) -> Floats:
-    """Recombine null directions so that their coefficients are orthonormal."""
-    # An entry within its own error is zero. Left in, it could outweigh the true ones
-    # if its column has small units.
-    error = np.outer(np.linalg.norm(null * noise, axis=1), np.hypot.reduce(lines, axis=0))
-    null = np.where(np.abs(null) > error, null, 0.0)
-    null = null[null[:, :-1].any(axis=1)]
-    if not len(null):
-        return null
-    basis, triangle = qr(null[:, :-1].T, mode="economic", check_finite=False)
-    intercepts = solve_triangular(triangle, null[:, -1], trans="T", check_finite=False)
-    return np.column_stack([basis.T, intercepts])
+class Cholesky(NamedTuple):
+    """The quickest factor, for a matrix with no weak direction."""
+
+    factor: Floats
+    #: The least share of its own curvature that a column keeps beside those before it.
+    least_pivot: float
+
+    @classmethod
+    def of(cls, matrix: Floats, least_pivot: float) -> Cholesky | None:
+        """Factor `matrix`. None if a pivot is under `least_pivot`."""
+        factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
+        pivot = float((factor.diagonal() ** 2 / matrix.diagonal()).min(initial=1.0))
+        return cls(factor, pivot) if not failed and pivot > least_pivot else None
+
+    def solve(self, vector: Floats) -> Floats:
+        """Return the inverse times `vector`."""
+        return lapack.dpotrs(self.factor, vector, lower=1)[0]  # type: ignore[no-any-return]
+
+
+class Triangle(NamedTuple):
+    """Some columns of a matrix's square root, factored without squaring them."""
+
+    #: Positions of the independent columns, and lines on those that whiten them.
+    independent: Array
+    lines: Floats
+    #: An orthonormal basis of their span, as lines.
+    basis: Floats
+
+    @classmethod
+    def of(cls, columns: Floats, noise: Floats) -> Triangle:
+        """Factor `columns`, each of which has a rounding of `noise`."""
+        noise = np.maximum(
+            noise, len(columns) ** 0.5 * EPS * np.linalg.norm(columns, axis=0)
+        )
+        noise[noise == 0] = 1.0
+        q, r, order = qr(
+            columns / noise, mode="economic", pivoting=True, check_finite=False
+        )
+        rank = np.count_nonzero(np.abs(r.diagonal()) > 2)
+        inverse = solve_triangular(r[:rank, :rank], np.eye(rank), check_finite=False)
+        return cls(order[:rank], inverse.T / noise[order[:rank]], q[:, :rank].T)

@@ -44,9 +44,12 @@ class DaskPieces:
         _require_table(X)
         return cls(*kept_chunks(read, X, y, weight), threads)
 
-    def map(self, function: Callable[[Any], Any]) -> DaskPieces:
+    def map(self, function: Callable[..., Any], *arguments: list[Any]) -> DaskPieces:
         # It is applied on each pass: to keep the results would be to keep X twice.
-        pieces = [Task(None, function, piece) for piece in self.pieces]
+        pieces = [
+            Task(None, function, *call)
+            for call in zip(self.pieces, *arguments, strict=True)
+        ]
         return DaskPieces(self.store, pieces, self.threads)
 
     def split(self, n_scores: int, min_rows: int = 0) -> DaskPieces:

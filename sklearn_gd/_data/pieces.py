@@ -7,7 +7,7 @@ from functools import reduce
 from operator import iadd
 from typing import Any, Protocol, TypeAlias
 
-from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.block import Block
 from sklearn_gd._data.threads import Threads
 
 #: What a function of a block returns: numbers, fresh arrays or lists, to be combined.
@@ -22,8 +22,8 @@ class Pieces(Protocol):
     def threads(self) -> Threads:
         """The threads of this process."""
 
-    def map(self, function: Callable[[Any], Any]) -> Pieces:
-        """Replace each piece by `function` of it."""
+    def map(self, function: Callable[..., Any], *arguments: list[Any]) -> Pieces:
+        """Replace each piece by `function` of it, and of its entry in each list."""
 
     def split(self, n_scores: int, min_rows: int = 0) -> Pieces:
         """Have `reduce` see blocks that fit in cache."""
@@ -44,8 +44,9 @@ class LocalPieces:
         self.pieces = pieces
         self.threads = threads
 
-    def map(self, function: Callable[[Any], Any]) -> LocalPieces:
-        (pieces,) = self.reduce(lambda piece: ([function(piece)],))
+    def map(self, function: Callable[..., Any], *arguments: list[Any]) -> LocalPieces:
+        calls = LocalPieces(list(zip(self.pieces, *arguments, strict=True)), self.threads)
+        (pieces,) = calls.reduce(lambda call: ([function(*call)],))
         return LocalPieces(pieces, self.threads)
 
     def split(self, n_scores: int, min_rows: int = 0) -> LocalPieces:

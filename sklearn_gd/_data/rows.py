@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import iadd
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.block import Block
 from sklearn_gd._data.pieces import Combine, LocalPieces, Pieces, Totals
 from sklearn_gd._types import EPS, Array
 
@@ -43,15 +43,15 @@ class Rows:
     finest_eps: float = EPS  # the least that its device can make that
     transforms: tuple[Transform, ...] = ()
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A function that is sent to a Dask worker may mention the rows. It is handed its
+        # own block there, so the blocks stay behind.
+        return {k: v for k, v in vars(self).items() if k not in ("pieces", "_blocks")}
+
     @property
     def is_usable_whole(self) -> bool:
         """Whether all of X can be held as one float64 block at little cost."""
         return self.in_memory and (self.is_double or self._is_cheap_to_copy)
-
-    @property
-    def suits_single_gram(self) -> bool:
-        """Whether XᵀX is large enough to be worth trying in single precision."""
-        return self.n_values * self.n_columns > 1e7 and self.n_columns > 16
 
     def reduce(
         self,
@@ -67,6 +67,15 @@ class Rows:
             function = partial(_apply, (*self.transforms, function))
         return blocks.reduce(function, combine)
 
+    def for_scores(self, n_scores: int) -> Rows:
+        """Return these rows in blocks that leave room for so many scores each."""
+        is_small = self.n_rows * n_scores <= COPY_LIMIT // 8
+        return (
+            self
+            if is_small or n_scores <= self.n_scores
+            else replace(self, n_scores=n_scores)
+        )
+
     def through(self, *transforms: Transform) -> Rows:
         """Return these rows with each block transformed as it is read."""
         rows = replace(self, transforms=self.transforms + transforms)
@@ -79,19 +88,28 @@ class Rows:
 
     def columns(self, index: Array) -> Rows:
         """Return these rows with only some of their columns."""
-        n_values = self.n_values * len(index) // self.n_columns
+        n_values = self.n_values * len(index) // max(self.n_columns, 1)
         narrowed = replace(self, n_columns=len(index), n_values=n_values)
-        rows = narrowed.through(lambda block: block.columns(index))
+        rows = narrowed.through(lambda block: block.with_matrix(block.X.columns(index)))
         if self.is_sparse:
-            (n_values,) = rows.reduce(lambda block: (block.n_values,))
+            (n_values,) = rows.reduce(lambda block: (block.X.n_values,))
             rows = replace(rows, n_values=n_values)
         return rows
+
+    def restricted(self, kept: Array) -> Rows:
+        """Return these rows with a weight of zero on those that `kept` does not mark."""
+        (lengths,) = self.pieces.reduce(lambda block: ([block.X.shape[0]],))
+        pieces = self.pieces.map(_masked, np.split(kept, np.cumsum(lengths)[:-1]))
+        n_rows, total = pieces.reduce(
+            lambda block: (len(block.counted_rows()), block.X.total(block.weight))
+        )
+        return replace(self, pieces=pieces, n_rows=n_rows, total_weight=total)
 
     def gather(self, count: int) -> Block:
         """Copy about `count` rows, spread over all, into one block."""
         fraction = count / self.n_rows
         (blocks,) = self.pieces.reduce(lambda piece: ([_thinned(piece, fraction)],))
-        block: Block = _apply(self.transforms, type(blocks[0]).stack(blocks))
+        block: Block = _apply(self.transforms, Block.stack(blocks))
         return block
 
     def sample(self, count: int) -> Rows:
@@ -100,20 +118,20 @@ class Rows:
         shares = self.pieces.split(self.n_scores, self.n_rows // threads.count)
         (blocks,) = shares.reduce(lambda share: ([_thinned(share, fraction)],))
         if len(blocks) > 2 * threads.count or count * self.n_columns < COPY_LIMIT // 4:
-            blocks = [type(blocks[0]).stack(blocks)]
+            blocks = [Block.stack(blocks)]
         blocks = [block for block in blocks if block.X.shape[0]]
         pieces = LocalPieces(blocks, threads).map(partial(_apply, self.transforms))
         n_rows = sum(block.X.shape[0] for block in pieces.pieces)
         weighted = [
-            block.total(block.weight) for block in blocks if block.weight is not None
+            block.X.total(block.weight) for block in blocks if block.weight is not None
         ]
         return replace(
             self,
             pieces=pieces,
             n_rows=n_rows,
-            n_values=sum(block.n_values for block in pieces.pieces),
+            n_values=sum(block.X.n_values for block in pieces.pieces),
             total_weight=sum(weighted) or n_rows,
-            in_memory=blocks[0].xp is np,
+            in_memory=blocks[0].X.xp is np,
             transforms=(),
         )
 
@@ -130,6 +148,12 @@ def _apply(functions: tuple[Callable[[Block], Array], ...], block: Array) -> Arr
     for function in functions:
         block = function(block)
     return block
+
+
+def _masked(block: Block, kept: Array) -> Block:
+    X = block.X
+    factor = X.xp.asarray(kept, dtype=X.double, device=X.device)
+    return replace(block, weight=block.weighted(factor))
 
 
 def _thinned(block: Block, fraction: float) -> Block:

@@ -1,11 +1,10 @@
-"""Which way to go: down the gradient, or down a gradient corrected for curvature."""
+"""Moves that learn J's curvature from the steps before."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
 from math import inf
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
@@ -13,38 +12,16 @@ from scipy.linalg.blas import daxpy, ddot
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._types import Floats
 
-#: The move that a learning rate makes from a point. The textbook's is -rate * gradient.
-RatedMove = Callable[[Point, float], Floats]
-
-MEMORY = 10  # steps that momentum remembers,
-MEMORY_VALUES = 1 << 26  # or fewer, if they would hold more numbers than this
+MEMORY = 10  # steps that L-BFGS remembers, as is usual,
+MEMORY_VALUES = 1 << 26  # or fewer, if they would take more than 512 MB
 
 
-def gradient_move(point: Point, rate: float) -> Floats:
-    """Return -α∇J(θ): every component from the same θ."""
-    return -rate * point.gradient
+class BarzilaiBorwein:
+    """Moves at the learning rate that would have suited the last step."""
 
-
-class FixedRate:
-    """Moves at a learning rate that never changes."""
-
-    def __init__(self, rate: float, move: RatedMove = gradient_move) -> None:
+    def __init__(self, rate: float, move_at: Callable[[Point, float], Floats]) -> None:
         self._rate = rate
-        self._move = move
-
-    def __call__(self, point: Point) -> Floats:
-        return self._move(point, self._rate)
-
-    def restart(self, point: Point) -> bool:
-        return False
-
-
-class AdaptiveRate:
-    """Moves at the rate that would have suited the last step (Barzilai and Borwein)."""
-
-    def __init__(self, rate: float, move: RatedMove = gradient_move) -> None:
-        self._rate = rate
-        self._move = move
+        self._move_at = move_at
         self._last: tuple[Point, Floats] | None = None
 
     def __call__(self, point: Point) -> Floats:
@@ -52,64 +29,32 @@ class AdaptiveRate:
             before, move = self._last
             step = point.theta - before.theta
             share = np.vdot(step, before.gradient) / np.vdot(move, before.gradient)
-            # -Δg·step is the curvature met; -g·step·share/rate the squared length.
+            # Δg·step is the curvature met; -g·step·share·rate the squared length.
             curvature = np.vdot(step, point.gradient - before.gradient)
             length = -np.vdot(step, before.gradient) * share * self._rate
             if 0 < length / curvature < inf:
                 self._rate = float(length / curvature)
-        move = self._move(point, self._rate)
+        move = self._move_at(point, self._rate)
         self._last = point, move
         return move
 
-    def restart(self, point: Point) -> bool:
-        return False
 
+class LBFGS:
+    """Corrects a preconditioned gradient by the curvature that recent steps met.
 
-class Preconditioner(Protocol):
-    """An approximate inverse of the curvature, which may change during a descent."""
-
-    version: int  # goes up with each change
-
-    def newton_move(self, point: Point) -> Floats:
-        """Return minus the preconditioned gradient."""
-
-    def improve(self, point: Point) -> bool:
-        """Become more accurate at `point`. False if that is not possible."""
-
-
-class Newton:
-    """Moves as the preconditioner says, with no memory."""
-
-    def __init__(self, preconditioner: Preconditioner) -> None:
-        self._preconditioner = preconditioner
-
-    def __call__(self, point: Point) -> Floats:
-        return self._preconditioner.newton_move(point)
-
-    def restart(self, point: Point) -> bool:
-        return self._preconditioner.improve(point)
-
-
-class Momentum:
-    """Corrects the preconditioner by the curvature that recent steps met.
-
-    This is the two-loop recursion of L-BFGS. It remembers how the preconditioned
-    gradient changed too, so that a step applies the preconditioner only once.
+    This is the two-loop recursion. It remembers how the preconditioned gradient
+    changed too, so that a step applies the preconditioner only once.
     """
 
-    def __init__(self, preconditioner: Preconditioner, size: int) -> None:
-        self._preconditioner = preconditioner
-        self._version = preconditioner.version
+    def __init__(self, size: int) -> None:
         self._last: tuple[Floats, Floats, Floats] | None = None
         # For each step: the changes in θ, the gradient and the Newton move, and Δθ·Δg.
         self._history: deque[tuple[Floats, Floats, Floats, float]] = deque(
             maxlen=min(max(MEMORY_VALUES // (3 * size), 1), MEMORY)
         )
 
-    def __call__(self, point: Point) -> Floats:
-        newton = self._preconditioner.newton_move(point)
-        if self._version != self._preconditioner.version:
-            self._forget()
+    def correct(self, point: Point, newton: Floats) -> Floats:
+        """Return a better move than `newton`, which is minus the preconditioned gradient."""
         gradient = point.gradient.ravel()
         self._remember(point.theta.ravel(), gradient, newton.ravel())
         if not self._history:
@@ -127,10 +72,12 @@ class Momentum:
             daxpy(step, move, a=-shares.pop() - ddot(change, move) / curvature)
         return move.reshape(newton.shape)
 
-    def restart(self, point: Point) -> bool:
-        had_momentum = bool(self._history)
-        self._forget()
-        return had_momentum or self._preconditioner.improve(point)
+    def forget(self) -> bool:
+        """Start afresh, as a new preconditioner must. False if that changes nothing."""
+        remembered = bool(self._history)
+        self._last = None
+        self._history.clear()
+        return remembered
 
     def _remember(self, *state: Floats) -> None:
         theta, gradient, newton = state
@@ -140,8 +87,3 @@ class Momentum:
             if curvature > 0:  # anything else would make the move point uphill
                 self._history.append((step, change, newton - self._last[2], curvature))
         self._last = theta, gradient, newton
-
-    def _forget(self) -> None:
-        self._version = self._preconditioner.version
-        self._last = None
-        self._history.clear()

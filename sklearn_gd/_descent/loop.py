@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from math import inf
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,19 +35,8 @@ class Outcome(Enum):
 
 Function: TypeAlias = Callable[[Floats], Point]
 
-
-class Direction(Protocol):
-    """Chooses which way to go."""
-
-    def __call__(self, point: Point) -> Floats:
-        """Return a move from `point`, at its natural length."""
-
-    def restart(self, point: Point) -> bool:
-        """Drop whatever led to a move that failed. False if nothing is left to try."""
-
-
-#: Chooses how far to go along a move. None if no distance helps.
-Step: TypeAlias = Callable[[Point, Floats], Point | None]
+#: Goes from one point to the next. None if it finds no way down.
+Step: TypeAlias = Callable[[Point], Point | None]
 
 #: Looks at each point, with the values so far, and may end the descent.
 StoppingRule: TypeAlias = Callable[[Point, list[float]], Outcome | None]
@@ -67,29 +56,23 @@ class Descent:
 
 def descend(
     start: Point,
-    direction: Direction,
     step: Step,
     stop: StoppingRule,
     max_iter: int,
     *,
     ceiling: float = inf,
     observer: Observer | None = None,
-    first_step: Point | None = None,
 ) -> Descent:
     """Step downhill from `start` until `stop` is satisfied or the steps run out.
 
-    A value that reaches `ceiling`, or is NaN, is divergence. `first_step` is a point
-    found by other means, to which the first step goes.
+    A value that reaches `ceiling`, or is NaN, is divergence.
     """
     previous = point = start
     curve = [start.value]
-    outcome = None if first_step else stop(point, curve)
+    outcome = stop(point, curve)
     while outcome is None and len(curve) <= max_iter:
-        following = first_step or step(point, direction(point))
-        first_step = None
-        if following is None:
-            outcome = None if direction.restart(point) else Outcome.STALLED
-            continue
+        if (following := step(point)) is None:
+            return Descent(point, curve, Outcome.STALLED)
         previous, point = point, following
         curve.append(point.value)
         if not -inf < point.value < ceiling:

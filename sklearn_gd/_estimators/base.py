@@ -15,16 +15,15 @@ from sklearn.utils import Tags, check_array, check_random_state
 
 from sklearn_gd._data.threads import borrowed_threads
 from sklearn_gd._descent.loop import Outcome
-from sklearn_gd._estimators.features import is_dask, is_on_device, on_host
 from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, report
 from sklearn_gd._estimators.model import LinearModelMixin
 from sklearn_gd._estimators.progress import Progress
-from sklearn_gd._estimators.training_set import TrainingSet, read_training_set
-from sklearn_gd._fitting import fit
-from sklearn_gd._fitting.settings import Fit, Settings
-from sklearn_gd._objective.cost import Cost
-from sklearn_gd._objective.losses import Loss
-from sklearn_gd._objective.penalty import Penalty
+from sklearn_gd._input.features import is_dask, is_on_device, on_host
+from sklearn_gd._input.training_set import TrainingSet, read_training_set
+from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._objective.penalty import Regularization
+from sklearn_gd._objective.precision import coefficient_type
+from sklearn_gd._objective.prepared import PreparedData
 from sklearn_gd._sklearn import (
     Interval,
     StrOptions,
@@ -32,9 +31,10 @@ from sklearn_gd._sklearn import (
     fit_context,
     move_to,
 )
-from sklearn_gd._types import EPS, Array, Floats
+from sklearn_gd._solvers import fit
+from sklearn_gd._solvers.settings import Fit, Settings
+from sklearn_gd._types import Array, Floats
 
-MAX_COEFFICIENTS = 100_000_000
 FEW_VALUES = 10_000  # too few for BLAS or us to use threads on
 RANDOM_INIT_SCALE = 0.01
 
@@ -125,16 +125,19 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
             settings, names = self._settings(), getattr(self, "feature_names_in_", None)
             for outdated in ("loss_curve_", "converged_"):  # callbacks see copies of self
                 self.__dict__.pop(outdated, None)
-            with self._cost(X, y, sample_weight) as (cost, data):
+            with self._training_set(X, y, sample_weight) as data:
+                prepared = data.prepared
                 resume = self.warm_start and self._can_resume(data, names)
-                start = self._start(cost, resume, coef_init, intercept_init)
+                start = self._start(prepared, resume, coef_init, intercept_init)
                 attributes = partial(self._attributes, data)
                 if progress.has_audience:
-                    settings.listener = partial(progress.step, attributes)
-                result = fit(cost, start, settings)
+                    settings = settings._replace(
+                        listener=partial(progress.step, attributes)
+                    )
+                result = fit(prepared, self._regularization(prepared), start, settings)
             progress.last_step(len(result.curve) - 1, result.curve[-1])
             self._finish(result, settings)
-            self.__dict__.update(attributes(result.theta))
+            self.__dict__.update(attributes(result.theta, result.needs_double))
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -181,7 +184,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         tags.array_api_support = True
         return tags
 
-    def _loss(self, data: TrainingSet) -> Loss:
+    def _loss(self, n_classes: int) -> Loss:
         raise NotImplementedError
 
     def _shaped(self, data: TrainingSet, coef: Array, intercept: Array) -> dict[str, Any]:
@@ -201,9 +204,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         return Settings(rate, direction, float(self.tol), int(self.max_iter))
 
     @contextmanager
-    def _cost(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> Iterator[tuple[Cost, TrainingSet]]:
+    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> Iterator[TrainingSet]:
         """Check the data, note its feature names, and hold threads to pass over it."""
         name = type(self).__name__
         if y is None:
@@ -214,43 +215,39 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         with borrowed_threads(
             X.size > FEW_VALUES if is_array else not is_on_device(X)
         ) as threads:
-            data = read_training_set(
+            yield read_training_set(
                 X,
                 y,
                 sample_weight,
                 labelled=self._labelled,
+                choose_loss=self._loss,
+                fit_intercept=bool(self.fit_intercept),
                 class_weight=getattr(self, "class_weight", None),
                 estimator_name=name,
                 feature_names=getattr(self, "feature_names_in_", None),
                 threads=threads,
             )
-            rows, total = data.rows, data.total_weight
-            if rows.n_scores * rows.n_columns > MAX_COEFFICIENTS:
-                raise ValueError(
-                    f"{rows.n_scores:,} classes or targets by {rows.n_columns:,} features "
-                    f"is past the limit of {MAX_COEFFICIENTS:,} coefficients."
-                )
-            penalty = Penalty(self.l2 / total, self.l1 / total, bool(self.positive))
-            intercept = bool(self.fit_intercept)
-            yield (
-                Cost(rows, self._loss(data), penalty, intercept, data.require_finite),
-                data,
-            )
+
+    def _regularization(self, prepared: PreparedData) -> Regularization:
+        total = prepared.total_weight
+        return Regularization(
+            self.l2 / total, self.l1 / total, 0.0 if self.positive else -np.inf
+        )
 
     def _start(
         self,
-        cost: Cost,
+        prepared: PreparedData,
         resume: bool = False,
         coef_init: Any = None,
         intercept_init: Any = None,
     ) -> Floats:
-        theta = np.zeros(cost.shape)
+        theta = np.zeros(prepared.shape)
         if resume:
             theta = self._theta()
         elif self.init == "random":
-            theta = check_random_state(self.random_state).normal(size=cost.shape)
+            theta = check_random_state(self.random_state).normal(size=prepared.shape)
             theta *= RANDOM_INIT_SCALE
-            if cost.loss.couples_scores:
+            if prepared.loss.is_shift_invariant:
                 theta -= theta.mean(axis=0)
         if coef_init is not None:
             theta[:, :-1] = _initial_values(coef_init, "coef_init", theta[:, :-1].shape)
@@ -260,8 +257,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
                 raise ValueError("intercept_init must be zero when fit_intercept=False.")
         if not self.fit_intercept:
             theta[:, -1] = 0.0
-        if self.positive:
-            theta[:, :-1] = np.maximum(theta[:, :-1], 0.0)
+        self._regularization(prepared).project(theta)
         return theta
 
     def _can_resume(self, data: TrainingSet, names: Array) -> bool:
@@ -272,31 +268,31 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
             names = new_names  # coefficients set by hand are for whichever columns come
         return (
             hasattr(self, "coef_")
-            and self._theta().shape == (data.rows.n_scores, data.rows.n_columns + 1)
+            and self._theta().shape == data.prepared.shape
             and np.array_equal(classes, data.classes)
             and np.array_equal(names, new_names)
         )
 
     def _finish(self, result: Fit, settings: Settings) -> None:
-        report(result, settings, type(self).__name__)
+        report(
+            result, settings, type(self).__name__, getattr(self, "feature_names_in_", None)
+        )
         self.loss_curve_ = [float(value) for value in result.curve]
         self.n_iter_ = len(result.curve) - 1
         self.converged_ = result.outcome is Outcome.CONVERGED
 
-    def _attributes(self, data: TrainingSet, theta: Floats) -> dict[str, Any]:
+    def _attributes(
+        self, data: TrainingSet, theta: Floats, needs_double: bool = False
+    ) -> dict[str, Any]:
         """Return the attributes of a model with these coefficients, on X's device."""
-        template = data.template
-        dtype = np.float32 if data.rows.data_eps > EPS else np.float64
-        if dtype is np.float32 and not np.abs(theta).max() <= np.finfo(dtype).max:
-            raise ValueError(
-                "The coefficients are too large for float32. Pass X as float64."
-            )
+        template, rows = data.template, data.prepared.all_rows
+        dtype = coefficient_type(rows, theta, needs_double)
         coef, intercept = theta[:, :-1].astype(dtype, order="C"), theta[:, -1].astype(dtype)
         if template.xp is not np:
             coef, intercept = move_to(
-                coef, intercept, xp=template.xp, device=template.X.device
+                coef, intercept, xp=template.xp, device=template.device
             )
-        return self._shaped(data, coef, intercept) | {"n_features_in_": data.rows.n_columns}
+        return self._shaped(data, coef, intercept) | {"n_features_in_": rows.n_columns}
 
     @contextmanager
     def _restored_on_error(self) -> Iterator[None]:

@@ -8,11 +8,12 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
-from sklearn_gd._estimators.features import plain_tensor
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.scoring import score
-from sklearn_gd._estimators.training_set import TrainingSet
-from sklearn_gd._objective.losses import Loss, SquaredLoss
+from sklearn_gd._input.features import plain_tensor
+from sklearn_gd._input.training_set import TrainingSet
+from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._objective.losses.squared import SquaredLoss
 from sklearn_gd._types import Array
 
 
@@ -54,7 +55,7 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         Where to start. "random" draws from a normal distribution of deviation 0.01.
 
     tol : float, default=1e-8
-        The largest estimated relative gap (J - J*)/J at which to stop. With a numeric
+        The largest relative gap (J - J*)/J at which to stop. With a numeric
         `alpha`, `tol=0` takes exactly `max_iter` steps and does not warn.
 
     max_iter : int, default=10_000
@@ -87,7 +88,7 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         The number of steps taken.
 
     converged_ : bool
-        Whether the fit was found to be within `tol` of the optimum.
+        Whether the fit was proved to be within `tol` of the optimum.
 
     loss_curve_ : list of float
         J at the start, then after each step.
@@ -166,7 +167,7 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         """
         return score(self, r2_score, X, plain_tensor(y), plain_tensor(sample_weight))
 
-    def _loss(self, data: TrainingSet) -> Loss:
+    def _loss(self, n_classes: int) -> Loss:
         return SquaredLoss()
 
     def _shaped(self, data: TrainingSet, coef: Array, intercept: Array) -> dict[str, Any]:

@@ -11,18 +11,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
-from sklearn_gd._estimators.features import on_host, plain_tensor
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.scoring import score
-from sklearn_gd._estimators.targets import unboxed
-from sklearn_gd._estimators.training_set import TrainingSet
-from sklearn_gd._objective.losses import (
-    BinaryLoss,
-    Loss,
-    MultinomialLoss,
-    at_least,
-    at_most,
-)
+from sklearn_gd._input.features import on_host, plain_tensor
+from sklearn_gd._input.targets import unboxed
+from sklearn_gd._input.training_set import TrainingSet
+from sklearn_gd._objective.losses.base import Loss, at_least, at_most
+from sklearn_gd._objective.losses.binary import BinaryLoss
+from sklearn_gd._objective.losses.multinomial import MultinomialLoss
 from sklearn_gd._sklearn import StrOptions, move_to, to_numpy
 from sklearn_gd._types import Array
 
@@ -70,7 +66,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         Where to start. "random" draws from a normal distribution of deviation 0.01.
 
     tol : float, default=1e-8
-        The largest estimated relative gap (J - J*)/J at which to stop. With a numeric
+        The largest relative gap (J - J*)/J at which to stop. With a numeric
         `alpha`, `tol=0` takes exactly `max_iter` steps and does not warn.
 
     max_iter : int, default=10_000
@@ -106,7 +102,7 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         The number of steps taken.
 
     converged_ : bool
-        Whether the fit was found to be within `tol` of the optimum.
+        Whether the fit was proved to be within `tol` of the optimum.
 
     loss_curve_ : list of float
         J at the start, then after each step.
@@ -251,19 +247,19 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
             )
         return classes
 
-    def _loss(self, data: TrainingSet) -> Loss:
-        if data.rows.n_scores == 1:
+    def _loss(self, n_classes: int) -> Loss:
+        if n_classes == 2:
             return BinaryLoss()
         if self.positive:
             raise ValueError(
-                f"positive=True needs two classes, and y has {data.rows.n_scores}. With "
+                f"positive=True needs two classes, and y has {n_classes}. With "
                 "more, adding the same amount to every class's coefficient changes no "
                 "probability, so its sign means nothing. Consider OneVsRestClassifier."
             )
-        return MultinomialLoss()
+        return MultinomialLoss(n_classes)
 
     def _shaped(self, data: TrainingSet, coef: Array, intercept: Array) -> dict[str, Any]:
-        if data.rows.n_scores > 1:
+        if coef.shape[0] > 1:
             intercept = intercept - data.template.xp.mean(intercept)
         return {"classes_": data.labels(), "coef_": coef, "intercept_": intercept}
 

@@ -8,7 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._errors import DivergenceError
-from sklearn_gd._fitting.settings import Fit, Settings
+from sklearn_gd._input.features import describe_columns
+from sklearn_gd._solvers.settings import Fit, Settings
+from sklearn_gd._types import Array
 
 # What people bring from scikit-learn, and what does the same job here.
 FOREIGN_PARAMETERS = {
@@ -22,47 +24,56 @@ FOREIGN_PARAMETERS = {
 }
 
 
-def report(result: Fit, settings: Settings, estimator_name: str) -> None:
+def report(
+    result: Fit, settings: Settings, estimator_name: str, names: Array | None
+) -> None:
     """Raise for divergence, and warn of any other end short of the optimum."""
-    outcome, rate, safe = result.outcome, settings.rate, result.safe_rate
+    outcome = result.outcome
     if outcome is Outcome.DIVERGED:
-        raise DivergenceError(_divergence(result, settings), result.curve, safe or 0.0)
-    if outcome in (Outcome.CONVERGED, Outcome.STOPPED) or (rate and not settings.tol):
+        raise DivergenceError(
+            _divergence(result, settings), result.curve, result.safe_rate or 0.0
+        )
+    if outcome in (Outcome.CONVERGED, Outcome.STOPPED) or (
+        settings.rate and not settings.tol
+    ):
         return
     steps = len(result.curve) - 1
     if outcome is Outcome.UNBOUNDED:
         text = (
-            "the classes are separable (at least one from all the rest), so with l2=0 the "
-            "cost has no minimum and the coefficients would grow for ever. The size of "
-            "those returned is arbitrary. To deal with the separation, set l2 above zero, "
-            "such as l2=1."
+            "the classes are separable, wholly or in part, chiefly by "
+            f"{describe_columns(result.separating_columns, names)}. With l2=0 the cost then "
+            "has no minimum and those coefficients would grow for ever, so their size is "
+            "arbitrary. To deal with the separation, set l2 above zero, such as l2=1; or "
+            "drop those columns, or merge levels that hold too few rows."
         )
     elif outcome is Outcome.STALLED:
         text = (
-            f"after {steps} steps, rounding error stopped progress short of "
-            f"tol={settings.tol:g}. Look for extreme outliers or nearly dependent columns, "
-            "or raise l2 or tol."
+            f"after {steps} steps the cost has stopped falling, but it could not be proved "
+            f"within tol={settings.tol:g} of its minimum. Look for extreme outliers or nearly "
+            "dependent columns, or raise l2 or tol."
         )
-    elif rate is None or safe is None:
+    elif result.safe_rate is None:
         text = f"it ran out of steps at max_iter={steps}. Raise max_iter"
         accelerated = settings.direction == "accelerated"
         text += " or l2." if accelerated else ", or use direction='auto'."
-    elif outcome is Outcome.OSCILLATING:
-        text = (
-            f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots. "
-            f"Try alpha={min(safe, rate) / 2:.2g} (any rate below {safe:.3g} is sure to "
-            "converge), or alpha='auto'."
-        )
     else:
-        text = f"it ran out of steps at max_iter={steps}, with alpha={rate:g} too slow. "
-        if rate < safe / 2:
-            text += f"Try alpha={0.9 * safe:.2g} (any rate below {safe:.3g} is safe), or "
-        else:
-            text += (
-                f"Rates above {safe:.3g} may be unstable, so {_scaling_advice(settings)}"
-            )
-        text += "raise max_iter, or use alpha='auto'."
+        text = _failed_rate(result, settings)
     warnings.warn(f"{estimator_name} did not converge: {text}", ConvergenceWarning, 5)
+
+
+def _failed_rate(result: Fit, settings: Settings) -> str:
+    steps, rate, safe = len(result.curve) - 1, settings.rate or 0.0, result.safe_rate or 0.0
+    if result.outcome is Outcome.OSCILLATING:
+        return (
+            f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots. "
+            f"Try alpha={min(safe, rate) / 2:.2g} (any rate {_safety(result)}), or alpha='auto'."
+        )
+    text = f"it ran out of steps at max_iter={steps}, with alpha={rate:g} too slow. "
+    if rate < safe / 2:
+        text += f"Try alpha={0.9 * safe:.2g} (any rate {_safety(result)}), or "
+    else:
+        text += f"Rates above {safe:.3g} may be unstable, so {_scaling_advice(settings)}"
+    return text + "raise max_iter, or use alpha='auto'."
 
 
 def _divergence(result: Fit, settings: Settings) -> str:
@@ -70,10 +81,15 @@ def _divergence(result: Fit, settings: Settings) -> str:
     return (
         f"Gradient descent diverged: with alpha={settings.rate:g} the cost went from "
         f"{curve[0]:.3g} to {curve[-1]:.3g} in {len(curve) - 1} steps. On this data any "
-        f"alpha below {safe:.3g} is sure to converge. Try alpha={safe / 2:.2g}, or "
+        f"alpha {_safety(result)}. Try alpha={min(safe, settings.rate or safe) / 2:.2g}, or "
         f"{_scaling_advice(settings)}use alpha='auto'. Here alpha is the learning rate; "
         "the penalty that Ridge calls alpha is l2."
     )
+
+
+def _safety(result: Fit) -> str:
+    claim = "sure to converge" if result.is_safe_everywhere else "stable near the optimum"
+    return f"below {result.safe_rate:.3g} is {claim}"
 
 
 def _scaling_advice(settings: Settings) -> str:

@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gd._estimators.features import is_dask, is_on_device, on_host, read_features
 from sklearn_gd._estimators.prediction import Finish, predict_chunk, predict_rows
+from sklearn_gd._input.features import is_dask, is_on_device, on_host, read_features
 from sklearn_gd._sklearn import (
     check_feature_names,
     check_n_features,
@@ -95,20 +95,21 @@ class LinearModelMixin:
             from sklearn_gd._data.dask import map_rows
 
             check_feature_names(self, X._meta, reset=False)
-            self._require_width(np.empty((1, *X.shape[1:])), coef)
+            self._require_width(X.shape, coef)
             return map_rows(partial(predict_chunk, predict, name), X)
         check_same_namespace(X, self, attribute="coef_", method=method)
         if names is not None or type(X) is not np.ndarray:
             check_feature_names(self, X, reset=False)
-        block = read_features(X, name)
-        self._require_width(block.X, coef)
-        return predict(block)
+        matrix = read_features(X, name)
+        self._require_width(matrix.shape, coef)
+        return predict(matrix)
 
-    def _require_width(self, X: Array, coef: Array) -> None:
-        if X.shape[1:] != coef.shape[-1:]:
-            check_n_features(self, X, reset=False)  # silent without `n_features_in_`
+    def _require_width(self, shape: tuple[int, ...], coef: Array) -> None:
+        if shape[1:] != coef.shape[-1:]:
+            row = np.empty((1, *shape[1:]))
+            check_n_features(self, row, reset=False)  # silent without `n_features_in_`
             raise ValueError(
-                f"X has {X.shape[-1]} features, but {type(self).__name__} is expecting "
+                f"X has {shape[-1]} features, but {type(self).__name__} is expecting "
                 f"{coef.shape[-1]} features as input: coef_ has shape {coef.shape}."
             )
 

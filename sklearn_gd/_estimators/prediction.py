@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gd._data.blocks import Block
+from sklearn_gd._data.block import Block
+from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._data.pieces import LocalPieces
 from sklearn_gd._data.rows import COPY_LIMIT
 from sklearn_gd._data.threads import borrowed_threads
-from sklearn_gd._estimators.features import non_finite_error, read_features
+from sklearn_gd._input.features import non_finite_error, read_features
 from sklearn_gd._types import Array, Floats
 
 #: Turns scores, with the rows on their last axis, into results with the rows first.
@@ -36,41 +37,40 @@ def by_row(scores: Array, xp: Any) -> Array:
 
 
 def predict_rows(
-    theta: Floats, single: bool, finish: Finish, names: Array | None, block: Block
+    theta: Floats, single: bool, finish: Finish, names: Array | None, X: Matrix
 ) -> Array:
     """Return `finish` of the scores of all rows. `single` says that θ was float32."""
-    single = single and block.X.dtype == block.xp.float32
+    single = single and X.dtype == X.xp.float32
     predict = partial(_predict_block, theta, single, finish, names)
     with np.errstate(all="ignore"):
-        if block.n_values + 4 * len(theta) * block.X.shape[0] <= COPY_LIMIT // 4:
-            return predict(block)
-        with borrowed_threads(block.xp is np) as threads:
-            results = LocalPieces([block], threads).split(len(theta)).map(predict)
-        return block.xp.concat(results.pieces)
+        if X.n_values + 4 * len(theta) * X.shape[0] <= COPY_LIMIT // 4:
+            return predict(X)
+        with borrowed_threads(X.xp is np) as threads:
+            blocks = LocalPieces([Block(X)], threads).split(len(theta))
+            results = blocks.map(lambda block: predict(block.X))
+        return X.xp.concat(results.pieces)
 
 
-def predict_chunk(predict: Callable[[Block], Array], name: str, X: Any) -> Array:
+def predict_chunk(predict: Callable[[Matrix], Array], name: str, X: Any) -> Array:
     """Predict for one chunk of a Dask collection."""
     return predict(read_features(X, name))
 
 
 def _predict_block(
-    theta: Floats, single: bool, finish: Finish, names: Array | None, block: Block
+    theta: Floats, single: bool, finish: Finish, names: Array | None, X: Matrix
 ) -> Array:
-    block, xp = block.converted(single), block.xp
-    scores = block.scores(theta)
-    has_read_x = theta[0, 0] or theta.any()  # scores at zero need no X
-    if not (has_read_x and math.isfinite(block.total(scores))):
-        if (counts := block.non_finite_columns()).any():
+    X, xp = X.converted(single), X.xp
+    scores = X.scores(theta)
+    has_read_x = theta[0, 0] or theta[:, :-1].any()  # coefficients of zero need no X
+    if not (has_read_x and math.isfinite(X.total(scores))):
+        if (counts := X.non_finite_counts()).any():
             raise non_finite_error(counts, names)
         if not np.isfinite(theta).all():
             raise ValueError("coef_ or intercept_ contains NaN or infinity.")
         # Finite values so far out that their scores overflow: keep the direction.
         largest = float(xp.finfo(scores.dtype).max)
         shrink = largest**-0.5
-        shrunk = block.with_values(block.X * shrink).scores(
-            theta * np.append(np.ones(theta.shape[1] - 1), shrink)
-        )
+        shrunk = X.scores(theta * shrink)
         limit = largest * shrink / 4
         excess = xp.max(xp.abs(shrunk), axis=0) / limit
         rescued = shrunk / xp.maximum(excess, xp.ones_like(excess)) / shrink

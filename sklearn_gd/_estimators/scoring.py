@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_gd._data.threads import Threads
-from sklearn_gd._estimators.features import is_dask
+from sklearn_gd._input.features import is_dask
 
 
 def score(

@@ -5,20 +5,23 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from sklearn_gd._descent.directions import AdaptiveRate, FixedRate, Momentum
-from sklearn_gd._descent.loop import Direction, Outcome, Point, Step, descend
-from sklearn_gd._descent.steps import FullStep, LineSearch
+from sklearn_gd._descent.directions import LBFGS, BarzilaiBorwein
+from sklearn_gd._descent.line_search import LineSearch
+from sklearn_gd._descent.loop import Outcome, Point, descend
 from sklearn_gd._minimize.function import UserFunction
 from sklearn_gd._types import Floats
 
 RUNAWAY = 1e50  # times the start's size, at which x is not coming back
 VALUE_NOISE = 1e-13
 PATH_VALUES = 1 << 22  # 32 MB
+
+Direction = Callable[[Point], Floats]
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,11 @@ class Run:
                 return self._call_back(point)
 
             runaway = RUNAWAY * max(np.abs(x0).max(), 1.0)
-            step: Step = (
-                FullStep(function) if self.rate else LineSearch(function, VALUE_NOISE)
-            )
-            direction = self._direction(start)
+            memory = LBFGS(x0.size)
+            direction = self._direction(start, memory)
             descent = descend(
                 start,
-                direction,
-                lambda point, move: step(point, move) if move.any() else None,
+                partial(self._step, direction, memory),
                 lambda point, _: self._judge(point, runaway),
                 self.max_iter,
                 observer=observe,
@@ -77,16 +77,25 @@ class Run:
             loss_curve=[sign * value for value in descent.curve[: n_steps + 1]],
         )
 
-    def _direction(self, start: Point) -> Direction:
+    def _direction(self, start: Point, memory: LBFGS) -> Direction:
         if callable(self.direction):
             return _UserDirection(self.direction, self.rate or 1.0, self.function.sign)
         if self.rate:
-            return FixedRate(self.rate)
+            return partial(_down_the_gradient, rate=self.rate)
         # With nothing known of the curvature, the first move has length one.
         first_rate = 1 / (float(np.linalg.norm(start.gradient)) or 1.0)
         if self.direction == "gradient":
-            return AdaptiveRate(first_rate)
-        return Momentum(_Unpreconditioned(first_rate), start.theta.size)
+            return BarzilaiBorwein(first_rate, _down_the_gradient)
+        return lambda point: memory.correct(point, _down_the_gradient(point, first_rate))
+
+    def _step(self, direction: Direction, memory: LBFGS, point: Point) -> Point | None:
+        move = direction(point)
+        if self.rate:
+            return self.function(point.theta + move) if move.any() else None
+        following = LineSearch(self.function, VALUE_NOISE)(point, move)
+        if following is None and memory.forget():
+            return self._step(direction, memory, point)
+        return following
 
     def _judge(self, point: Point, runaway: float) -> Outcome | None:
         steepest = np.abs(point.gradient).max()
@@ -157,6 +166,10 @@ class Run:
         return 5, f"Diverged: alpha={self.rate:g} is too large. {smaller}"
 
 
+def _down_the_gradient(point: Point, rate: float) -> Floats:
+    return -rate * point.gradient
+
+
 def _takes_result(callback: Callable[..., Any]) -> bool:
     try:
         return set(inspect.signature(callback).parameters) == {"intermediate_result"}
@@ -174,21 +187,6 @@ def _uphill(n_steps: int, sign: int) -> tuple[int, str]:
         f"At step {n_steps + 1}, direction did not return {kind} direction: it must be "
         f"within 90° of {guide}."
     )
-
-
-class _Unpreconditioned:
-    """The gradient at a fixed scale, which momentum soon corrects."""
-
-    version = 0
-
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
-
-    def newton_move(self, point: Point) -> Floats:
-        return -self._rate * point.gradient
-
-    def improve(self, point: Point) -> bool:
-        return False
 
 
 class _UserDirection:
@@ -209,9 +207,6 @@ class _UserDirection:
             )
         self.went_uphill = not np.vdot(move, point.gradient) < 0
         return np.zeros_like(move) if self.went_uphill else move
-
-    def restart(self, point: Point) -> bool:
-        return False
 
 
 class _Path:

@@ -1,52 +1,180 @@
-"""The penalty on the coefficients. The intercept, θ's last column, is exempt."""
+"""The penalty (l2/2)·θ² + l1·|θ| on each coefficient, and the bounds that it keeps to."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gd._types import Floats
+from sklearn_gd._descent.loop import Point
+from sklearn_gd._types import EPS, Array, Floats
 
 
-@dataclass(frozen=True)
+class Regularization(NamedTuple):
+    """A penalty as it is asked for: numbers, or arrays with one for each feature.
+
+    The strengths are per unit of sample weight.
+    """
+
+    l2: Array = 0.0
+    l1: Array = 0.0
+    lower: Array = -inf
+    upper: Array = inf
+
+    def on(self, n_columns: int, kept: Array = None) -> Penalty:
+        """Spread it over `n_columns`, or those `kept`, and an intercept that is exempt."""
+        entries = np.empty((4, n_columns + 1))
+        entries[:, -1] = Regularization()
+        for line, values in zip(entries, self, strict=True):
+            line[:-1] = values if kept is None or np.ndim(values) == 0 else values[kept]
+        return Penalty(entries)
+
+    def project(self, theta: Floats) -> None:
+        """Move the coefficients of θ to within the bounds."""
+        w = theta[:, :-1]
+        np.minimum(np.maximum(w, self.lower, out=w), self.upper, out=w)
+
+
 class Penalty:
-    """(l2/2)‖w‖² + l1‖w‖₁, and optionally w ≥ 0. Strengths are per unit of weight."""
+    """Each array has an entry for each column of θ, and serves all its lines.
 
-    l2: float = 0.0
-    l1: float = 0.0
-    positive: bool = False
+    A gradient here includes the L2 term, which is smooth, and leaves out the L1 term.
+    """
+
+    def __init__(self, entries: Floats) -> None:
+        self._entries = entries
+        self._l2, self._l1, self._lower, self._upper = entries
+        l2, l1, lower, _ = entries.max(axis=1, initial=-inf).tolist()
+        self.has_l2, self.has_l1 = l2 > 0, l1 > 0
+        self.is_bounded = lower > -inf or bool(self._upper.min(initial=inf) < inf)
+        #: Whether the gradient describes all of it.
+        self.is_smooth = not (self.has_l1 or self.is_bounded)
+        #: Whether large coefficients cost nothing.
+        self.is_free = not (self.has_l1 or self.has_l2)
 
     @property
-    def has_kink(self) -> bool:
-        """Whether there is a part that the gradient cannot describe."""
-        return self.l1 > 0 or self.positive
+    def curvature(self) -> Floats:
+        """The diagonal of its Hessian."""
+        return self._l2
 
     @property
-    def is_zero(self) -> bool:
-        """Whether large coefficients cost nothing."""
-        return self.l2 == 0 and self.l1 == 0
+    def uniform_curvature(self) -> float | None:
+        """The curvature on every feature, if they are all alike."""
+        l2 = self._l2[:-1]
+        return float(l2[0]) if (l2 == l2[0]).all() else None
 
-    def kink_value(self, theta: Floats) -> float:
-        """Return the L1 term."""
-        return self.l1 * float(np.abs(theta[:, :-1]).sum()) if self.l1 else 0.0
+    def take(self, index: Array) -> Penalty:
+        """Return the penalty on these entries alone."""
+        return Penalty(self._entries[:, index])
 
-    def kink_change(self, theta: Floats, move: Floats) -> float:
+    def added_to(self, point: Point) -> Point:
+        """Add the penalty's value and gradient to those of the loss."""
+        theta, value, gradient = point
+        if self.has_l2:
+            slope = self._l2 * theta
+            value, gradient = value + 0.5 * float(np.vdot(slope, theta)), gradient + slope
+        if self.has_l1:
+            value += float((np.abs(theta) @ self._l1).sum())
+        return Point(theta, value, gradient)
+
+    def l1_change(self, theta: Floats, move: Floats) -> float:
         """Return the change in the L1 term, without losing a small move to rounding."""
-        w, change = theta[:, :-1], move[:, :-1]
-        keeps_sign = np.abs(change) < np.abs(w)
-        growth = np.where(keeps_sign, np.sign(w) * change, np.abs(w + change) - np.abs(w))
-        return self.l1 * float(growth.sum())
+        sign = np.sign(theta + move)
+        return float(((sign * move + (sign * theta - np.abs(theta))) @ self._l1).sum())
 
-    def shrink(self, w: Floats, rate: float | Floats) -> Floats:
-        """Return the proximal point: soft-threshold w, and clip it if it must be ≥ 0."""
-        threshold = rate * self.l1
-        lower = -np.inf if self.positive else -threshold
-        shrunk: Floats = w - np.clip(w, lower, threshold)
-        return shrunk
+    def project(self, theta: Floats) -> Floats:
+        """Return the nearest θ within the bounds."""
+        if not self.is_bounded:
+            return theta
+        return np.minimum(np.maximum(theta, self._lower), self._upper)
 
-    def ridge(self, n_columns: int) -> Floats:
-        """Return the L2 term's second derivative along each column of θ."""
-        ridge = np.full(n_columns + 1, self.l2)
-        ridge[-1] = 0.0
-        return ridge
+    def proximal(self, theta: Floats, rate: float) -> Floats:
+        """Soft-threshold θ, and keep it within the bounds."""
+        if self.has_l1:
+            theta = theta - np.clip(theta, -rate * self._l1, rate * self._l1)
+        return self.project(theta)
+
+    def proximal_move(self, theta: Floats, gradient: Floats, rate: Array) -> Floats:
+        """Return `proximal(θ - rate·gradient) - θ`, with all its digits."""
+        if self.is_smooth:
+            return np.asarray(-rate * gradient)
+        move = np.maximum(-theta, -rate * (gradient + self._l1))
+        np.minimum(move, -rate * (gradient - self._l1), out=move)
+        if self.is_bounded:
+            np.clip(move, self._lower - theta, self._upper - theta, out=move)
+        return np.asarray(move)
+
+    def gap(self, theta: Floats, gradient: Floats, least_curvature: Floats) -> float:
+        """Return the penalty's share of the duality gap.
+
+        That is the most that J could fall if the loss were linear, with this gradient,
+        apart from the `least_curvature` that it is granted along each coefficient.
+        """
+        curvature = np.maximum(self._l2 + least_curvature, 1e-300)
+        if self.is_smooth:
+            return float(np.vdot(gradient, gradient / curvature)) / 2
+        move = self.proximal_move(theta, gradient, 1 / curvature)
+        sign = np.sign(theta + move)
+        rise = (gradient + self._l1 * sign + curvature * move / 2) * move
+        return -float(np.sum(rise + self._l1 * (sign * theta - np.abs(theta))))
+
+    def absorbed(self, theta: Floats, gradient: Floats) -> tuple[float, Floats]:
+        """Scale the loss's gradient until the L1 term outweighs it everywhere.
+
+        Return the factor, and the gradient that results.
+        """
+        of_loss = gradient - self._l2 * theta
+        excess = self.violation(of_loss) / np.where(self._l1 > 0, self._l1, inf)
+        factor = (1 - 4 * EPS) / (1 + max(float(excess.max()), 0.0))
+        return factor, factor * of_loss + self._l2 * theta
+
+    def violation(self, gradient: Floats, tolerance: float = 0.0) -> Floats:
+        """Return how fast J falls as each coefficient leaves zero. Negative if it rises.
+
+        `tolerance` is a share by which to raise the L1 term.
+        """
+        if not self.is_bounded:
+            return np.asarray(np.abs(gradient) - self._l1 * (1 + tolerance))
+        steepest = np.maximum(gradient * (self._lower < 0), -gradient * (self._upper > 0))
+        return np.asarray(steepest - self._l1 * (1 + tolerance))
+
+    def piece(self, theta: Floats, gradient: Floats, noise: Floats) -> tuple[Floats, ...]:
+        """Return the interval ahead of each coefficient on which the L1 term is linear.
+
+        The results are its two ends and the slope there. At a bound or at zero, the
+        interval is that one point unless J falls from it by more than `noise`.
+        """
+        l1, lower, upper = self._l1, self._lower, self._upper
+        above, below = np.where(theta < 0, -l1, l1), np.where(theta > 0, l1, -l1)
+        inside = (above == below) & (lower < theta) & (theta < upper)
+        rises = inside | ((gradient + above < -noise) & (theta < upper))
+        falls = inside | ((gradient + below > noise) & (theta > lower))
+        slope = np.where(rises, above, below)
+        low = np.where(slope > 0, np.maximum(lower, 0.0), lower)
+        high = np.where(slope < 0, np.minimum(upper, 0.0), upper)
+        return np.where(falls, low, theta), np.where(rises, high, theta), slope
+
+    def best_shift(self, theta: Floats) -> Floats:
+        """Return what to take from all lines of each column to lower a pure L1 term.
+
+        That is a median, so one entry becomes zero.
+        """
+        ordered, count = np.sort(theta, axis=0), len(theta)
+        low, high = ordered[(count - 1) // 2], ordered[count // 2]
+        median = np.where(np.abs(low) < np.abs(high), low, high)
+        return np.asarray(median * ((self._l1 > 0) & (self._l2 == 0)))
+
+    def best_held(self, theta: Floats, gradient: Floats, diagonal: Floats) -> Array:
+        """Choose the line to hold still in each column, after `best_shift`.
+
+        Under an L1 term that is the zero which is most content, and else the most curved.
+        """
+        unrest = np.where(theta == 0, np.abs(gradient), inf)
+        return np.argmin(np.where(self._l1 > 0, unrest, -diagonal), axis=0)
+
+    def blocks(self, direction: Floats) -> Array:
+        """Mark the entries that would leave their bounds, far enough along `direction`."""
+        return ((direction < 0) & (self._lower > -inf)) | (
+            (direction > 0) & (self._upper < inf)
+        )

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from sklearn_gd._alpha_table import final_step
-from sklearn_gd._fitting import fit
-from sklearn_gd._fitting.frame import as_given
 from sklearn_gd._minimize.function import UserFunction
+from sklearn_gd._objective.objective import Objective
 from sklearn_gd._plots.display import PLAIN_TEXT, Display
+from sklearn_gd._solvers import fit
 from sklearn_gd._types import Floats
 
 CURVE_POINTS, CONTOUR_POINTS = 400, 60
@@ -138,20 +137,25 @@ class DescentPathDisplay(Display):
         """
         model, X = final_step(estimator, X, y)
         model._validate_params()
-        with model._cost(X, y, sample_weight) as (cost, _):
-            if cost.shape != (1, 2) or not model.fit_intercept:
+        with model._training_set(X, y, sample_weight) as data:
+            prepared = data.prepared
+            if prepared.shape != (1, 2) or not model.fit_intercept:
                 raise ValueError(
                     "J(θ₀, θ₁) needs one feature, an intercept and one score per row."
                 )
-            thetas = [model._start(cost)]
+            thetas = [model._start(prepared)]
+            regularization = model._regularization(prepared)
 
             def record(number: int, value: float, theta: Callable[[], Floats]) -> bool:
                 thetas.append(theta())
                 return False
 
-            result = fit(cost, thetas[0], replace(model._settings(), listener=record))
+            settings = model._settings()._replace(listener=record)
+            result = fit(prepared, regularization, thetas[0], settings)
             (name,) = getattr(model, "feature_names_in_", ["the feature"])
-            evaluate, _ = as_given(cost)
+            evaluate = Objective(
+                prepared.term(centred=False)[0], regularization.on(1)
+            ).function()
             display = cls._on(
                 lambda point: evaluate(point[None, ::-1]).value,
                 np.concatenate(thetas)[:, ::-1],

@@ -1,0 +1,161 @@
+"""A working set's Hessian, ready to solve on any face: any subset of free coefficients."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_gd._curvature.bordered import Bordered
+from sklearn_gd._curvature.conjugate_gradients import conjugate_gradients
+from sklearn_gd._curvature.hessian import Hessian, require_range
+from sklearn_gd._curvature.whitening import Cholesky, Triangle, whiten_matrix
+from sklearn_gd._objective.precision import MatrixPrecision, is_in_single_range
+from sklearn_gd._types import Array, Floats
+
+# Pivots that leave a Cholesky factor four digits or more, in float32 and in float64.
+LEAST_SINGLE_PIVOT, LEAST_PIVOT = 1e-3, 1e-11
+# Each round of conjugate gradients gains a digit, in at most so many products.
+ROUND_TOLERANCE, MAX_PRODUCTS = 0.1, 200
+# Their preconditioner treats exactly the entries that are this much more curved than the
+# median, at the price of a product each. When products prove slow, it takes more.
+OUTSIZED, MAX_BORDER, THOROUGH_BORDER = 1e4, 32, 128
+
+
+class Faces(ABC):
+    """A semi-definite matrix H."""
+
+    diagonal: Floats
+    #: Whether `solve` is exact, and whether it needs damping to cope with a singular face.
+    is_exact = needs_damping = True
+    #: The passes over the working columns that it has made.
+    n_products = 0
+
+    @abstractmethod
+    def times(self, vector: Floats) -> Floats:
+        """Return H·vector."""
+
+    @abstractmethod
+    def solve(
+        self, free: Array, slope: Floats, of_l1: Floats, damping: float
+    ) -> Floats | None:
+        """Solve with the `free` rows and columns, their diagonal raised by a share.
+
+        `of_l1` is the L1 term's part of `slope`. None if the face is too nearly singular.
+        """
+
+    @property
+    def refined(self) -> Faces:
+        """The same matrix in a form whose `solve` never fails."""
+        return self
+
+
+class MatrixFaces(Faces):
+    """A Hessian held in full."""
+
+    def __init__(self, hessian: Hessian, precision: MatrixPrecision) -> None:
+        self._hessian = hessian
+        self._matrix = precision.attempt(self._form, hessian.multiplications, hessian.size)
+        self.diagonal = self._matrix.diagonal()
+        require_range(hessian.data, self.diagonal)
+
+    def times(self, vector: Floats) -> Floats:
+        return self._matrix @ vector
+
+    def solve(
+        self, free: Array, slope: Floats, of_l1: Floats, damping: float
+    ) -> Floats | None:
+        face = self._matrix.take(free, axis=0).take(free, axis=1)
+        face.ravel()[:: len(free) + 1] *= 1 + damping
+        factor = Cholesky.of(face, LEAST_PIVOT)
+        return factor.solve(slope) if factor else None
+
+    def condition(self, free: Array) -> float:
+        """Estimate the condition number of a face."""
+        factor = Cholesky.of(self._matrix[np.ix_(free, free)], 0.0)
+        return 1 / factor.least_pivot if factor else np.inf
+
+    @cached_property
+    def refined(self) -> Faces:
+        return RootFaces(self._hessian, self._matrix)
+
+    def _form(self, single: bool) -> Floats | None:
+        matrix = self._hessian.matrix(single)
+        if not single:
+            return matrix
+        size = len(matrix) - (not self._hessian.data.fit_intercept)
+        live = matrix[:size, :size]
+        serves = is_in_single_range(live.diagonal()) and Cholesky.of(
+            live, LEAST_SINGLE_PIVOT
+        )
+        return matrix if serves else None
+
+
+class RootFaces(Faces):
+    """A Hessian held as RᵀR, with R measured on the rows to twice the digits of the matrix."""
+
+    needs_damping = False
+
+    def __init__(self, hessian: Hessian, matrix: Floats) -> None:
+        self.diagonal = matrix.diagonal()
+        self._noise = hessian.noise(self.diagonal)
+        eps = hessian.data.rows.finest_eps
+        lines, _ = whiten_matrix(matrix, hessian.measure, self._noise, eps)
+        self._root = hessian.measure(lines)[0]
+
+    def times(self, vector: Floats) -> Floats:
+        return self._root @ vector @ self._root
+
+    def solve(self, free: Array, slope: Floats, of_l1: Floats, damping: float) -> Floats:
+        columns, noise = self._root[:, free], self._noise[free]
+        independent, lines, basis = Triangle.of(columns, noise)
+        solution = np.zeros(len(free))
+        # Each other column is a combination of these. To trade it for them changes only
+        # the L1 term, which then falls until some coefficient is zero.
+        others = np.setdiff1d(np.arange(len(free)), independent)
+        shares = lines.T @ (basis @ columns[:, others])
+        shares[
+            np.abs(shares) < np.outer(np.hypot.reduce(lines, axis=0), 10 * noise[others])
+        ] = 0
+        gains = of_l1[others] - of_l1[independent] @ shares
+        gains[np.abs(gains) < 1e-9 * (np.abs(of_l1[independent]) @ np.abs(shares))] = 0.0
+        if gains.any():
+            solution[others] = gains / noise[others] ** 2
+            solution[independent] = -shares @ solution[others]
+        else:
+            solution[independent] = lines @ slope[independent] @ lines
+        return solution
+
+
+class ProductFaces(Faces):
+    """A Hessian known by its products, each a pass over the working columns."""
+
+    is_exact = False
+
+    def __init__(self, hessian: Hessian, intercepts: Array, thorough: bool) -> None:
+        self._hessian = hessian = hessian.stored()
+        self.diagonal = hessian.diagonal()
+        require_range(hessian.data, self.diagonal)
+        self._noise = hessian.noise(self.diagonal)
+        n_outsized = int(np.sum(self.diagonal > OUTSIZED * np.median(self.diagonal)))
+        n_border = THOROUGH_BORDER if thorough else min(n_outsized, MAX_BORDER)
+        self.border = intercepts.copy()
+        self.border[np.argsort(np.where(intercepts, 0, -self.diagonal))[:n_border]] = True
+        self._inverse = Bordered.on(hessian, self.border, self.diagonal)
+
+    def times(self, vector: Floats) -> Floats:
+        self.n_products += 1
+        return self._hessian.times(vector[None, :])[0]  # type: ignore[no-any-return]
+
+    def solve(self, free: Array, slope: Floats, of_l1: Floats, damping: float) -> Floats:
+        inverse, added = self._inverse.on_face(free, self._noise, damping)
+        padded = np.zeros(len(self.diagonal))
+
+        def times(values: Floats) -> Floats:
+            padded[free] = values
+            return np.asarray(self.times(padded)[free] + added * values)
+
+        return conjugate_gradients(
+            times, inverse.solve, slope, ROUND_TOLERANCE, MAX_PRODUCTS
+        )

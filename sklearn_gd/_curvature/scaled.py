@@ -1,0 +1,53 @@
+"""The models that form no matrix of all the columns."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sklearn_gd._curvature.bordered import Bordered
+from sklearn_gd._curvature.hessian import Hessian, require_range
+from sklearn_gd._curvature.preconditioned import Preconditioned
+from sklearn_gd._descent.loop import Point
+from sklearn_gd._objective.objective import Objective
+
+# One scale for all columns costs steps by the root of this ratio between their variances.
+MAX_COMMON_SPREAD = 1e6
+
+
+class Scaler:
+    """Builds `Bordered` models, each with a border that includes the last."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._chosen = np.arange(objective.data.shape[1]) == objective.data.rows.n_columns
+
+    def __call__(self, n_border: int, common: bool, point: Point) -> Preconditioned | None:
+        """`common` gives all columns one scale, since to scale them apart loses the least norm."""
+        data, penalty = self._objective
+        hessian = Hessian(data, point.theta, penalty.curvature)
+        row, diagonal = hessian.moments()
+        require_range(data, diagonal)
+        inverse = Bordered.on_intercept(row, diagonal, data.rows.eps)
+        if n_border:
+            # The largest columns limit the bound that `l2` gives. A gradient that lingers
+            # points along a direction that scaling left flat.
+            lingering = np.square(point.gradient).sum(axis=0) / np.maximum(diagonal, 1e-300)
+            for urgency in (diagonal, lingering):
+                count = n_border - np.count_nonzero(self._chosen[:-1])
+                count = (count + 1) // 2 if urgency is diagonal else count
+                self._chosen[
+                    np.argsort(np.where(self._chosen, np.inf, -urgency))[:count]
+                ] = True
+            inverse = Bordered.on(hessian, self._chosen, diagonal)
+        if common and len(variances := inverse.rest[~inverse.is_lost]):
+            if variances.max() > MAX_COMMON_SPREAD * np.median(variances):
+                return None
+            inverse.scale_by(np.full_like(diagonal, variances.mean()))
+        return Preconditioned(
+            self._objective,
+            hessian,
+            diagonal,
+            inverse.solve,
+            inverse,
+            keeps_least_norm=common and not n_border,
+        )

@@ -1,0 +1,193 @@
+"""The model for a J with an L1 term or bounds: a proximal step in the Hessian's own metric.
+
+Most coefficients are zero and stay so, and the model covers only a working set of others.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sklearn_gd._curvature.active_set import minimize_by_faces
+from sklearn_gd._curvature.faces import Faces, MatrixFaces, ProductFaces
+from sklearn_gd._curvature.gap import Minimum, Proof, Slack, duality_gap, gap_at_rest
+from sklearn_gd._curvature.hessian import exact_hessian
+from sklearn_gd._curvature.model import Model
+from sklearn_gd._descent.loop import Point
+from sklearn_gd._objective.data_term import DataTerm
+from sklearn_gd._objective.objective import Objective
+from sklearn_gd._objective.precision import MatrixPrecision
+from sklearn_gd._types import Array, Floats
+
+FIRST_SIZE = 128  # a matrix of this side costs about a pass
+ALL_WORKING = 300  # so few dense columns cost less to keep than to pick out
+TIE = 1e-10  # duplicate columns differ in gradient only by rounding, which is below this
+
+# The largest working set whose Hessian is formed: at first, and when products prove slow.
+MAX_MATRIX, MAX_THOROUGH_MATRIX = 1500, 4096
+# Sparse products are so cheap that a matrix pays only up to this side, or this much work.
+MAX_SPARSE_MATRIX, MAX_SPARSE_WORK = 300, 1e9
+
+
+class WorkingSetModel(Model):
+    """The Hessian on the `working` entries of θ, which include the intercepts."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        source: DataTerm,
+        point: Point,
+        working: Array,
+        precision: MatrixPrecision,
+        thorough: bool = False,
+    ) -> None:
+        self._objective, rows = objective, source.rows
+        self.hessian = exact_hessian(source, point.theta, objective.penalty.curvature)
+        if source.lines_share_hessian:  # each line is a problem of its own on the same set
+            working = np.broadcast_to(working.any(axis=0), working.shape)
+            self._groups = [slice(line, line + 1) for line in range(len(working))]
+        else:
+            self._groups = [slice(None)]
+        self._working, entries = working, working[self._groups[0]]
+        columns = np.nonzero(entries)[1]
+        self._penalty, size = objective.penalty.take(columns), len(columns)
+
+        hessian = self.hessian.restricted(entries.ravel())
+        self._share_of_pass = hessian.data.rows.n_values / max(
+            objective.data.rows.n_values, 1
+        )
+        is_cheap = size <= MAX_SPARSE_MATRIX or rows.n_rows * size**2 <= MAX_SPARSE_WORK
+        self._faces: Faces
+        if (thorough and size <= MAX_THOROUGH_MATRIX) or (
+            size <= MAX_MATRIX and (is_cheap or not rows.is_sparse)
+        ):
+            self._faces = MatrixFaces(hessian, precision)
+        else:
+            self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
+        self.diagonal = self._spread(self._faces.diagonal)
+        if rows.eps > rows.finest_eps and isinstance(self._faces, MatrixFaces):
+            self.condition = self._faces.condition(np.flatnonzero(self._faces.diagonal))
+
+    def covers(self, point: Point) -> bool:
+        wanted = self._objective.penalty.violation(point.gradient, TIE) > 0
+        wanted |= point.theta != 0
+        return not (wanted & ~self._working).any()
+
+    def minimum(self, point: Point) -> Minimum:
+        (data, penalty), faces = self._objective, self._faces
+        theta, before = point.theta, faces.n_products
+        move, remaining = np.zeros((2, *theta.shape))
+        solved, held = np.zeros((2, *theta.shape), dtype=bool)
+        decrease = 0.0
+        if data.loss.is_shift_invariant:
+            # A column whose every class could move has a direction that the loss cannot
+            # see. Go along it to the least penalty, and then hold one class still.
+            flat = np.flatnonzero(self._working.all(axis=0) & (penalty.curvature == 0))
+            own = penalty.take(flat)
+            move[:, flat] = -own.best_shift(theta[:, flat])
+            decrease, theta = -own.l1_change(theta[:, flat], move[:, flat]), theta + move
+            still = own.best_held(
+                theta[:, flat], point.gradient[:, flat], self.diagonal[:, flat]
+            )
+            held[still, flat] = True
+        for lines in self._groups:
+            chosen = self._working[lines]
+            start, gradient = theta[lines][chosen], point.gradient[lines][chosen]
+            size = start**2 @ faces.diagonal + point.value * (len(self._groups) == 1)
+            noise = 4 * data.rows.finest_eps * np.sqrt(size * faces.diagonal)
+            solution = minimize_by_faces(
+                faces, self._penalty, start, gradient, held[lines][chosen], noise
+            )
+            # Two moves that cancel a coefficient must add up to exactly that.
+            total = move[lines][chosen] + solution.move
+            move[lines][chosen] = np.where(
+                start + solution.move == 0, -point.theta[lines][chosen], total
+            )
+            solved[lines][chosen], remaining[lines][chosen] = (
+                solution.solved,
+                -solution.of_l1,
+            )
+            decrease += solution.decrease
+        if held.any():  # a column's gradients add up to zero
+            known = held & (solved | held).all(axis=0)
+            remaining = np.where(known, -np.sum(remaining * solved, axis=0), remaining)
+            solved |= known
+        passes = (faces.n_products - before) * self._share_of_pass
+        return Minimum(move, decrease, solved, remaining, passes)
+
+    def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
+        if not self.covers(point):  # the gain that waits outside is unknown
+            return point.value
+        share = self.hessian.data.rows.total_weight / self._objective.data.rows.total_weight
+        return minimum.decrease / share
+
+    def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
+        objective, diagonal = self._objective, self.diagonal
+        if isinstance(self._faces, ProductFaces):
+            border = self._spread(self._faces.border) > 0
+            return border_proof(
+                objective, self.hessian.data, point, border, slack, diagonal
+            )
+        return gap_at_rest(objective.penalty, point, slack, diagonal) or duality_gap(
+            objective, point, self.hessian, minimum, slack, diagonal
+        )
+
+    def _spread(self, values: Array) -> Floats:
+        """Lay out a value for each working entry in the shape of θ."""
+        spread = np.zeros(self._working.shape)
+        spread[self._working] = np.tile(values, len(self._groups))
+        return spread
+
+
+def build_working_set(
+    objective: Objective,
+    source: DataTerm,
+    precision: MatrixPrecision,
+    thorough: bool,
+    point: Point,
+) -> WorkingSetModel | None:
+    """Return None if `source` is a sample that misses a column."""
+    working = _choose(objective, point)
+    model = WorkingSetModel(objective, source, point, working, precision, thorough)
+    is_unseen = working & (model.diagonal == 0) & (point.gradient != 0)
+    return None if source is not objective.data and is_unseen.any() else model
+
+
+def border_proof(
+    objective: Objective,
+    source: DataTerm,
+    point: Point,
+    border: Array,
+    slack: Slack,
+    diagonal: Floats,
+) -> Proof:
+    """Bound the gap by an exact Newton move on the `border` alone, which has the intercepts."""
+    if proof := gap_at_rest(objective.penalty, point, slack, diagonal):
+        return proof
+    if not source.lines_share_hessian and border.sum() > MAX_THOROUGH_MATRIX:
+        border = border & (np.arange(border.shape[1]) == source.rows.n_columns)
+    model = WorkingSetModel(
+        objective, source, point, border, MatrixPrecision(), thorough=True
+    )
+    return duality_gap(
+        objective, point, model.hessian, model.minimum(point), slack, diagonal
+    )
+
+
+def _choose(objective: Objective, point: Point) -> Array:
+    """Take the coefficients that are not zero, and those most likely to join them."""
+    data, penalty = objective
+    violation, in_use = penalty.violation(point.gradient)[:, :-1], point.theta[:, :-1] != 0
+    working = np.ones(point.theta.shape, dtype=bool)
+    n_used = int(np.count_nonzero(in_use))
+    n_waiting = int(np.count_nonzero((violation > 0) & ~in_use))
+    # Room to spare saves a rebuild, but a set that more than triples is mostly wasted.
+    size = max(n_used + min(n_waiting + n_used // 8 + 8, 2 * n_used), FIRST_SIZE)
+    if size < in_use.size and (in_use.size > ALL_WORKING or data.rows.is_sparse):
+        chosen = np.zeros(in_use.size, dtype=bool)
+        chosen[
+            np.argpartition(np.where(in_use, -np.inf, -violation), size, axis=None)[:size]
+        ] = True
+        working[:, :-1] = chosen.reshape(in_use.shape)
+    if data.loss.is_shift_invariant:  # a shift of the column would move all of its classes
+        working[:, 2 * working.sum(axis=0) > len(working)] = True
+    return working

@@ -1,0 +1,100 @@
+"""X as a SciPy CSR array."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_gd._data.matrix import BLOCK_BYTES, Matrix, bordered
+from sklearn_gd._types import Array, Floats
+
+# How many multiplications BLAS does in the time that a sparse product does one.
+SPARSE_SLOWDOWN = 200
+
+
+class SparseMatrix(Matrix):
+    """Rows of a CSR array."""
+
+    __slots__ = ()
+    is_sparse = True
+
+    @property
+    def n_values(self) -> int:
+        return int(self.values.nnz)
+
+    def scores(self, theta: Floats) -> Array:
+        return np.add((self.values @ theta[:, :-1].T).T, theta[:, -1:], order="C")
+
+    def sums(self, factors: Array) -> Floats:
+        return self._with_intercept((self.values.T @ factors.T).T, factors)
+
+    def square_sums(self, factors: Array) -> Floats:
+        # Unlike squaring the stored values, this is right for duplicate entries.
+        return self.like(self.values.multiply(self.values)).sums(factors)
+
+    def gram(self, factor: Array, single: bool = False) -> Floats:
+        X, (n_rows, n_columns) = self.values, self.shape
+        factor = np.ones(n_rows) if factor is None else factor
+        if SPARSE_SLOWDOWN * X.nnz**2 > (n_rows * n_columns) ** 2:
+            # Full enough that BLAS wins, on a scratch copy of a few rows at a time.
+            step = max(BLOCK_BYTES // (8 * n_columns), 2 * n_columns)
+            gram = np.zeros((n_columns + 1, n_columns + 1))
+            for start in range(0, n_rows, step):
+                rows = slice(start, start + step)
+                gram += Matrix(self.view(rows).to_array()).gram(factor[rows], single)
+            return gram
+        scaled = sparse.diags_array(factor) @ X
+        return bordered((X.T @ scaled).toarray(), factor @ X, factor.sum())
+
+    def converted(self, single: bool) -> Self:
+        X, dtype = self.values, np.float32 if single else np.float64
+        if dtype == X.dtype:
+            return self
+        # SciPy's own conversion sorts the indices, which may be the caller's, in place.
+        return self.like(
+            sparse.csr_array((X.data.astype(dtype), X.indices, X.indptr), X.shape)
+        )
+
+    def shifted(self, origin: Floats) -> Self:
+        # Only columns that are more than half full have an origin other than zero.
+        ones = sparse.csr_array(np.ones((self.shape[0], 1)))
+        return self.like(self.values - ones @ sparse.csr_array(origin[None, :]))
+
+    def columns(self, index: Array) -> Self:
+        return self.like(self.values[:, index])
+
+    def view(self, rows: slice) -> Self:
+        X = self.values
+        start, stop, _ = rows.indices(X.shape[0])
+        pointers = X.indptr[start : stop + 1]
+        # SciPy copies an array that it can see is a small part of a larger one.
+        data, indices = (
+            np.asarray(memoryview(values[pointers[0] : pointers[-1]]))
+            for values in (X.data, X.indices)
+        )
+        shape = stop - start, X.shape[1]
+        return self.like(sparse.csr_array((data, indices, pointers - pointers[0]), shape))
+
+    def take(self, index: Array) -> Self:
+        return self.like(self.values[index])
+
+    def stack(self, others: list[Self]) -> Self:
+        return self.like(sparse.vstack([part.values for part in (self, *others)], "csr"))
+
+    def to_array(self) -> Floats:
+        return self.fetch(self.values.toarray())
+
+    def non_finite_counts(self) -> Floats:
+        columns = self.values.indices[~np.isfinite(self.values.data)]
+        return self.fetch(np.bincount(columns, minlength=self.shape[1]))
+
+    def stored_counts(self) -> Array:
+        return np.bincount(self.values.indices, minlength=self.shape[1])
+
+    def block_rows(self, n_scores: int) -> int:
+        # Each block yields a dense gradient, so it should hold more values than that.
+        n_rows, n_columns = self.shape
+        n_values = max(BLOCK_BYTES // 32, 4 * n_columns)
+        return int(n_values / (self.n_values / max(n_rows, 1) + n_scores)) + 1

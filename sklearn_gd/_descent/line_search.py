@@ -1,0 +1,75 @@
+"""How far to go along a move."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, isfinite, nan, sqrt
+
+import numpy as np
+
+from sklearn_gd._descent.loop import Function, Point
+from sklearn_gd._types import Floats
+
+# Wolfe's conditions: the share of the promised decrease that a step must deliver, and
+# the share of the slope that may remain.
+SUFFICIENT_DECREASE = 1e-4
+REMAINING_SLOPE = 0.9
+MAX_TRIALS = 30  # enough to cut a move by hundreds of powers of ten
+
+
+@dataclass(frozen=True)
+class LineSearch:
+    """Tries the whole move first, then shortens or lengthens it.
+
+    Near a minimum, values differ by less than their relative `noise`, while slopes
+    stay accurate for twice as many digits. There the slopes decide.
+
+    `nonsmooth_change` gives the change, over a move, in a convex term that the gradient leaves out.
+    A move that allows for such a term is never lengthened.
+    """
+
+    function: Function
+    noise: float
+    nonsmooth_change: Callable[[Floats, Floats], float] | None = None
+
+    def __call__(self, point: Point, move: Floats) -> Point | None:
+        extra = self.nonsmooth_change(point.theta, move) if self.nonsmooth_change else 0.0
+        slope = float(np.vdot(point.gradient, move)) + extra
+        if not -inf < slope < 0:
+            return None
+        short, long, length = 0.0, inf, 1.0
+        best = None
+        for attempt in range(MAX_TRIALS):
+            trial = self.function(point.theta + (move if length == 1 else length * move))
+            rise = trial.value - point.value
+            end_slope = float(np.vdot(trial.gradient, move)) + extra
+            if abs(rise) <= self.noise * abs(point.value):
+                rise = length * (slope + end_slope) / 2
+                if rise < 0:  # do not let rounding record a fall as a rise
+                    trial = trial._replace(value=min(trial.value, point.value))
+            if not (rise <= SUFFICIENT_DECREASE * length * slope and isfinite(end_slope)):
+                long = length
+                guess = _cubic_minimum(rise / length, slope, end_slope)
+                # Cut ever harder: a bad move can be too long by many powers of ten.
+                length *= min(guess, 0.5 if attempt < 2 else 0.1 ** (attempt - 1))
+            elif end_slope >= REMAINING_SLOPE * slope or (
+                self.nonsmooth_change and length == 1
+            ):
+                return trial
+            else:
+                short, best = length, trial
+                length *= 4 ** min(attempt + 1, 5)
+            if short > 0 and long < inf:
+                length = sqrt(short * long)
+        return best if best and best.value < point.value else None
+
+
+def _cubic_minimum(mean_slope: float, slope: float, end_slope: float) -> float:
+    """Locate, as a share of the interval, the minimum of the cubic with these slopes."""
+    a = slope + end_slope - 3 * mean_slope
+    square = a * a - slope * end_slope
+    b = sqrt(square) if square >= 0 else nan
+    denominator = end_slope - slope + 2 * b
+    share = 1 - (end_slope + b - a) / denominator if denominator else nan
+    return max(share, 1e-3) if 0 < share < 1 else 0.1

@@ -1,0 +1,1 @@
+"""Check X, y and the weights, and prepare them for any number of fits."""

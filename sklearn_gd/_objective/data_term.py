@@ -1,0 +1,159 @@
+"""The mean loss over the rows, with no penalty in it: what fits on the same data share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite
+
+import numpy as np
+
+from sklearn_gd._data.block import Block
+from sklearn_gd._data.rows import Rows
+from sklearn_gd._descent.loop import Point
+from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._objective.textbook import mean_loss, total_loss
+from sklearn_gd._types import Array, Floats
+
+# A sample is this fraction of the rows, so that fitting it costs about one pass,
+SAMPLE_SHARE = 16
+# and at most 64 MB, or 16 MB if it must cross a network.
+SAMPLE_VALUES, REMOTE_SAMPLE_VALUES = 1 << 23, 1 << 21
+# It needs this many rows for each column to show the curvature, and so many in all.
+SAMPLE_ROWS_PER_COLUMN, MIN_SAMPLE_ROWS = 6, 2000
+MAX_SAMPLE_SHARE = 1 / 7  # a larger one saves less than it costs
+
+
+@dataclass(frozen=True)
+class DataTerm:
+    """A function of θ. What is derived from it is computed once, on request."""
+
+    rows: Rows
+    loss: Loss
+    fit_intercept: bool
+    #: Raises if X holds a NaN or an infinity. It is called only when a result does,
+    #: which saves clean data a pass.
+    require_finite: Callable[[], None]
+    #: The relative rounding of each column, as the user stored it.
+    column_eps: Array = 0.0
+    #: What was taken from each column as the rows were read.
+    origin: Array = 0.0
+    #: For a quadratic loss that was expanded: its point at zero, and XᵀX/Σu.
+    anchor: Point | None = None
+    gram: Floats | None = None
+    gram_is_single: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of θ."""
+        return self.rows.n_scores, self.rows.n_columns + 1
+
+    @property
+    def lines_share_hessian(self) -> bool:
+        """Whether the Hessian is one matrix, repeated for each line of θ."""
+        return self.rows.n_scores == 1 or self.loss.is_quadratic
+
+    def __call__(self, theta: Floats) -> Point:
+        return self._checked(mean_loss(self.rows, self.loss, theta))
+
+    def value_at_intercept(self, intercept: Floats) -> float:
+        """Return the mean loss where w = 0, which needs no look at X."""
+        if not intercept.any():
+            return self.value_at_zero
+        return self._mean_loss_of(intercept)
+
+    @cached_property
+    def value_at_zero(self) -> float:
+        """The mean loss at θ = 0."""
+        if self.anchor:
+            return self.anchor.value
+        return self.loss.value_at_zero or self._mean_loss_of(np.zeros(self.shape[0]))
+
+    @cached_property
+    def best_intercept(self) -> Floats:
+        """The intercept of the best model that has no coefficients."""
+        if not self.fit_intercept:
+            return np.zeros(self.shape[0])
+        loss = self.loss
+
+        def totals(block: Block) -> tuple[Floats]:
+            responses = block.weighted(loss.responses(block.y, block.X.xp))
+            return (block.X.fetch(block.X.xp.sum(responses, axis=1)),)
+
+        return loss.link(self.rows.reduce(totals)[0] / self.rows.total_weight)
+
+    @cached_property
+    def sample(self) -> DataTerm | None:
+        """The same loss on a sample of rows, if one is much cheaper and still telling."""
+        rows = self.rows
+        n_values = SAMPLE_VALUES if rows.in_memory else REMOTE_SAMPLE_VALUES
+        count = rows.n_rows * min(1 / SAMPLE_SHARE, n_values / max(rows.n_values, 1))
+        count = max(int(count), SAMPLE_ROWS_PER_COLUMN * rows.n_columns, MIN_SAMPLE_ROWS)
+        if count > MAX_SAMPLE_SHARE * rows.n_rows:
+            return None
+        return self.with_rows(rows.sample(count))
+
+    @cached_property
+    def expanded(self) -> DataTerm:
+        """A quadratic term with its `anchor` and `gram`, both from one pass."""
+        return self._expanded(single=False)
+
+    @cached_property
+    def expanded_in_single(self) -> DataTerm:
+        """The same with a Gram matrix in float32, which serves only to precondition."""
+        return self._expanded(single=True)
+
+    def with_rows(self, rows: Rows) -> DataTerm:
+        """Return the same loss on other rows."""
+        return replace(self, rows=rows, anchor=None, gram=None)
+
+    def columns(self, index: Array) -> DataTerm:
+        """Return the term with only these columns and the intercept."""
+        kept = np.append(index, self.rows.n_columns)
+        eps, origin = (
+            v[index] if np.ndim(v) else v for v in (self.column_eps, self.origin)
+        )
+        return replace(
+            self,
+            rows=self.rows.columns(index),
+            column_eps=eps,
+            origin=origin,
+            anchor=None,
+            gram=None if self.gram is None else self.gram[np.ix_(kept, kept)],
+        )
+
+    def _checked(self, point: Point) -> Point:
+        if not isfinite(point.value + np.vdot(point.gradient, point.gradient)):
+            self.require_finite()
+        if not self.fit_intercept:
+            point.gradient[:, -1] = 0.0
+        return point
+
+    def _mean_loss_of(self, intercept: Floats) -> float:
+        loss = self.loss
+
+        def total(block: Block) -> tuple[float]:
+            X = block.X
+            scores = X.xp.zeros_like(block.y) + X.put(intercept[:, None])
+            return (
+                X.total(block.weighted(loss.value_and_slope(scores, block.y, X.xp)[0])),
+            )
+
+        return float(self.rows.reduce(total)[0] / self.rows.total_weight)
+
+    def _expanded(self, single: bool) -> DataTerm:
+        rows, loss, zero = self.rows, self.loss, np.zeros(self.shape)
+        value, gradient, gram = rows.reduce(
+            lambda block: (
+                *total_loss(block, loss, zero),
+                block.X.gram(block.weight, single),
+            ),
+            min_rows=2 * rows.n_columns,  # or adding up the matrices would be the cost
+        )
+        total = rows.total_weight
+        gram /= total
+        if not self.fit_intercept:
+            gram[-1, :] = gram[:, -1] = 0.0
+        anchor = self._checked(Point(zero, value / total, gradient / total))
+        return replace(self, anchor=anchor, gram=gram, gram_is_single=single)

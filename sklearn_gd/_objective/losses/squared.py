@@ -1,0 +1,28 @@
+"""The loss of least squares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._types import Array
+
+
+class SquaredLoss(Loss):
+    """½(z - y)², for one or more outputs."""
+
+    max_curvature = 1.0
+    is_quadratic = True
+    nanoseconds = 1.0
+
+    def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        z -= y
+        return 0.5 * z * z, z
+
+    def second_derivative(self, z: Array, y: Array, xp: Any) -> Array:
+        return xp.ones_like(z[:1, :])  # one line serves every output
+
+    curvature = second_derivative  # it needs no floor
+
+    def dual(self, slope: Array, y: Array, xp: Any) -> tuple[Array, Array]:
+        return slope, slope * (0.5 * slope + y)

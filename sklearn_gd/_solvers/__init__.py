@@ -1,0 +1,42 @@
+"""Set a descent on prepared data: the textbook's for a numeric rate, or else the fastest."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sklearn_gd._curvature.hessian import Hessian
+from sklearn_gd._descent.loop import Outcome
+from sklearn_gd._objective.penalty import Regularization
+from sklearn_gd._objective.precision import single_suffices
+from sklearn_gd._objective.prepared import PreparedData
+from sklearn_gd._solvers.convergence import size_of
+from sklearn_gd._solvers.gradient import fit_by_gradient
+from sklearn_gd._solvers.outputs import fit_each_output
+from sklearn_gd._solvers.settings import Fit, Settings
+from sklearn_gd._types import Floats
+
+
+def fit(
+    prepared: PreparedData,
+    regularization: Regularization,
+    start: Floats,
+    settings: Settings,
+) -> Fit:
+    """Minimise J from `start`."""
+    run = fit_each_output if settings.direction == "accelerated" else fit_by_gradient
+    with np.errstate(all="ignore"):  # overflow is an outcome, which the loop reports
+        result = run(prepared, regularization, start, settings)
+        rows = prepared.rows
+        is_judged = rows.data_eps > rows.finest_eps and result.outcome is Outcome.CONVERGED
+        return result._replace(
+            needs_double=is_judged and not _survives_single(prepared, result)
+        )
+
+
+def _survives_single(prepared: PreparedData, result: Fit) -> bool:
+    """Whether J is kept when the coefficients, and the scores made from them, are float32."""
+    data, _ = prepared.term(centred=False, double=True)
+    if not data.rows.is_sparse:  # whose rare columns a sample would miss
+        data = data.sample or data
+    diagonal = Hessian(data, result.theta, np.zeros(data.shape[1])).diagonal()
+    return single_suffices(result.curve[-1], size_of(result.theta, diagonal))

@@ -1,0 +1,206 @@
+"""Descent along the gradient times an inverse of the curvature, until the gap is proved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+
+import numpy as np
+
+from sklearn_gd._curvature.gap import Proof
+from sklearn_gd._curvature.schedule import Schedule
+from sklearn_gd._descent.directions import LBFGS
+from sklearn_gd._descent.loop import Descent, Function, Observer, Outcome, Point, descend
+from sklearn_gd._objective.objective import Objective
+from sklearn_gd._objective.precision import single_suffices
+from sklearn_gd._solvers.convergence import REACHABLE, Tolerance, size_of
+
+# Steps that may go by without progress before we settle for `tol` and not the aim, and
+# before we change the model or give up. L-BFGS may rest longer late in a long descent.
+PATIENCE, LAST_PATIENCE, PATIENT_SHARE = 3, 5, 0.2
+# After a proof fails, the next waits until the expected gap has shrunk by the factor that
+# was missing, but by no more than this: a proof can improve all at once.
+MAX_WAIT = 1e-4
+
+#: Is asked at each point, with the decrease that is predicted. May end the descent.
+Check = Callable[[Point, float], Outcome | None]
+
+
+class NewtonDescent:
+    """The state of one descent: its model, its memory and its progress."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        J: Function,
+        schedule: Schedule,
+        tolerance: Tolerance,
+        check: Check | None = None,
+    ) -> None:
+        self.schedule, self.proof = schedule, Proof(inf)
+        self._tolerance, self._check = tolerance, check
+        self._search = objective.line_search(J)
+        self._is_smooth = objective.penalty.is_smooth
+        self._eps = objective.data.rows.eps
+        self._in_single = self._eps > tolerance.eps
+        self._prove_below = inf  # the expected gap at which to try the next proof
+        self._least_decrease = self._last_value = inf  # at the last sign of progress
+        self._idle = 0  # steps since then
+        self._retried_at = inf  # J, when the best model was last built again in vain
+
+    def run(
+        self,
+        first: Point,
+        better: Point | None,
+        max_iter: int,
+        observer: Observer | None = None,
+    ) -> Descent:
+        """Descend from `first`. If there is a `better` point, the first step goes there."""
+        self._better, self._memory = better, LBFGS(first.theta.size)
+        descent = descend(first, self._step, self._review, max_iter, observer=observer)
+        if descent.outcome in (Outcome.STALLED, Outcome.TOO_SLOW, Outcome.OSCILLATING):
+            if self._better is None and self._prove(descent.point):
+                return Descent(descent.point, descent.curve, Outcome.CONVERGED)
+        return descent
+
+    @property
+    def allowed_gap(self) -> float:
+        """The gap that was allowed at the last point."""
+        return self._slack.gap
+
+    def needs_double(self, descent: Descent) -> bool:
+        """Whether the passes were in float32, and the descent must go on in float64."""
+        if not self._in_single or descent.outcome is not Outcome.CONVERGED:
+            return self._in_single and descent.outcome is Outcome.STALLED
+        value = descent.point.value
+        return not single_suffices(
+            value, self._size + 10 * self.schedule.model.condition * value
+        )
+
+    def _step(self, point: Point) -> Point | None:
+        if self._better:
+            following, self._better = self._better, None
+            return following
+        while True:
+            move = self._minimum.move
+            # L-BFGS would carry coefficients across the zero that the model has stopped at.
+            move = self._memory.correct(point, move) if self._is_smooth else move
+            if following := self._search(point, move):
+                return following
+            if not self._memory.forget() and (
+                self._prove(point) or not self._improve(point)
+            ):
+                return None
+
+    def _review(self, point: Point, curve: list[float]) -> Outcome | None:
+        if self._better:
+            return None
+        self._solve(point, self.schedule.cover(point))
+        self._note_progress(point)
+        if self._check and (outcome := self._check(point, self._minimum.decrease)):
+            return outcome
+        self.schedule.note(self._minimum)
+        if self._is_ripe(point):
+            if self._prove(point):
+                return Outcome.CONVERGED
+            if self.schedule.refresh(point, self._target(point)):
+                self._solve(point, is_new=True)
+                if self._is_ripe(point) and self._prove(point):
+                    return Outcome.CONVERGED
+                self.schedule.note(self._minimum)
+        if self._in_single and self._minimum.decrease <= self._noise(point):
+            return Outcome.STALLED
+        if self._idle >= LAST_PATIENCE + PATIENT_SHARE * len(curve):
+            return (
+                None if not self._prove(point) and self._improve(point) else Outcome.STALLED
+            )
+        level = self.schedule.level
+        if self.schedule.review(point, self._minimum, self._target(point)):
+            self._solve(point, is_new=True)
+            if self.schedule.level > level:
+                self._least_decrease, self._idle = inf, 0
+            self.schedule.note(self._minimum)
+        return None
+
+    def _solve(self, point: Point, is_new: bool) -> None:
+        """Find the model's minimum, and what it says of the gap."""
+        model = self.schedule.model
+        if is_new:
+            self._memory.forget()
+            self._prove_below = inf
+        self._minimum, self._size = (
+            model.minimum(point),
+            size_of(point.theta, model.diagonal),
+        )
+        self._slack = self._tolerance.slack(point, self._size)
+        self._expected = min(
+            model.expected_gap(point, self._minimum, self._slack), point.value
+        )
+        self._is_tested = False
+
+    def _note_progress(self, point: Point) -> None:
+        decrease = self._minimum.decrease
+        if (
+            decrease < self._least_decrease / 2
+            or point.value < self._last_value - self._slack.gap
+        ):
+            self._least_decrease, self._last_value = (
+                min(decrease, self._least_decrease),
+                point.value,
+            )
+            self._idle = 0
+        else:
+            self._idle += 1
+
+    def _is_ripe(self, point: Point) -> bool:
+        """Whether a proof is likely to succeed, and more steps are not worth their time."""
+        if not self._expected <= min(self._slack.gap, self._prove_below):
+            return False
+        aim = self._tolerance.aimed_gap(point, self._size) + self._in_single * self._noise(
+            point
+        )
+        move = self._minimum.move
+        keeps_zeros = self._is_smooth or np.array_equal(
+            point.theta == 0, point.theta + move == 0
+        )
+        return (self._minimum.decrease <= aim and keeps_zeros) or self._idle >= PATIENCE
+
+    def _target(self, point: Point) -> float:
+        """Return the predicted decrease at which the descent should be able to end."""
+        decrease = self._minimum.decrease
+        wanted = min(self._slack.gap, self._prove_below)
+        target = self._tolerance.aimed_gap(point, self._size)
+        target = (
+            min(target, wanted * decrease / self._expected) if self._expected else target
+        )
+        # If the target is reached and yet the descent goes on, the way left is unknown.
+        return 0.0 if decrease <= target and self._idle else target
+
+    def _noise(self, point: Point) -> float:
+        """Return the predicted decrease that the passes' rounding alone would give."""
+        return REACHABLE * self._eps**2 * (point.value + self._size)
+
+    def _prove(self, point: Point) -> bool:
+        allowed = self._slack.gap
+        if not self._is_tested:
+            self._is_tested, self.proof = True, Proof(point.value)  # J is never negative
+            if point.value > allowed:
+                self.proof = self.schedule.model.proof(point, self._minimum, self._slack)
+            if not self.proof.gap <= allowed:
+                self._prove_below = self._expected * max(
+                    allowed / self.proof.gap / 2, MAX_WAIT
+                )
+        return self.proof.gap <= allowed
+
+    def _improve(self, point: Point) -> bool:
+        """Change the model, since this one makes no progress. False if nothing is left."""
+        level = self.schedule.level
+        if self._in_single or not self.schedule.improve(point):
+            return False
+        self._solve(point, is_new=True)
+        if self.schedule.level == level:
+            if point.value >= self._retried_at - self._slack.gap:
+                return False
+            self._retried_at = point.value
+        self._least_decrease, self._idle = inf, 0
+        return True
