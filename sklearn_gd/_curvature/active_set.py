@@ -12,10 +12,8 @@ import numpy as np
 
 from sklearn_gd._curvature.faces import Faces
 from sklearn_gd._objective.penalty import Penalty
-from sklearn_gd._types import Array, Floats
+from sklearn_gd._types import EPS, Array, Floats
 
-# The descent goes on from an unfinished solve, with a fresh gradient and working set.
-MAX_ROUNDS, MAX_INEXACT_ROUNDS = 200, 4
 # Damping starts here when a face is singular, and is dropped once it is under the least.
 FIRST_DAMPING, LEAST_DAMPING = 1e-4, 1e-10
 STEP_LENGTHS = 1.0, 0.5, 0.2, 0.05, 0.01, 1e-3
@@ -46,11 +44,13 @@ def minimize_by_faces(
     start: Floats,
     gradient: Floats,
     held: Array,
-    noise: Floats,
+    value: float,
+    n_rounds: int,
 ) -> Solution:
     """Minimise gradient·Δ + ½ΔᵀHΔ + the L1 term at start + Δ.
 
-    Entries that are `held` stay, and so do those at rest whose slope is only `noise`.
+    Entries that are `held` stay, and so do those at rest whose slope is only rounding,
+    which goes by the function's `value`.
     """
     movable = (faces.diagonal > 0) & ~held
     # Without curvature only the L1 term acts, and it wants zero.
@@ -58,7 +58,9 @@ def minimize_by_faces(
     x, decrease = start + move, -penalty.l1_change(start, move)
     damping, was_damped = 0.0 if faces.is_exact else LEAST_DAMPING, False
     on_minimum, n_admitted = False, 1
-    for _ in range(MAX_ROUNDS if faces.is_exact else MAX_INEXACT_ROUNDS):
+    for _ in range(n_rounds):
+        noise = 4 * EPS * np.sqrt((value + move**2 @ faces.diagonal) * faces.diagonal)
+        noise += 100 * EPS * np.abs(gradient)
         low, high, of_l1 = penalty.piece(x, gradient, noise)
         slope, free = gradient + of_l1, (low < high) & movable
         entering = free & ((x == low) | (x == high))
@@ -82,9 +84,9 @@ def minimize_by_faces(
         ends = np.where(newton > 0, high, low)
         step = _search(faces, ends - x, slope, newton)
         if not step.gain > 0:
-            if damping or on_minimum:
+            if damping >= 1 or on_minimum:
                 break
-            on_minimum = True
+            on_minimum, damping = not damping, min(1e3 * damping, 1.0)
             continue
         x = np.where(step.stopped, ends, x + step.move)
         move = np.where(step.stopped, ends - start, move + step.move)

@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from sklearn_gd._curvature.hessian import Hessian
-from sklearn_gd._curvature.whitening import Triangle, whiten_matrix
+from sklearn_gd._curvature.hessian import Hessian, whiten_hessian
+from sklearn_gd._curvature.whitening import Triangle
 from sklearn_gd._types import Array, Floats
 
 
@@ -40,17 +40,16 @@ class Bordered:
     @classmethod
     def on(cls, hessian: Hessian, chosen: Array, diagonal: Floats) -> Self:
         """Treat exactly the entries that `chosen` marks."""
-        own, border = hessian.restricted(chosen), np.flatnonzero(chosen)
-        eps = hessian.data.rows.finest_eps
-        lines, _ = whiten_matrix(
-            own.matrix(), own.measure, own.noise(diagonal[border]), eps
+        border, (lines, _) = (
+            np.flatnonzero(chosen),
+            whiten_hessian(hessian.restricted(chosen)),
         )
         # Columns that depend on others in the border are left to the rest.
         independent = np.flatnonzero(lines.any(axis=0))
         border, lines = border[independent], lines[:, independent]
         padded = np.zeros((len(lines), hessian.size))
         padded[:, border] = lines
-        root = hessian.measure(padded)[0] if len(lines) else padded
+        root = hessian.times(padded) if len(lines) else padded
         return cls(border, lines, root, diagonal, hessian.data.rows.eps)
 
     def scale_by(self, rest: Floats) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.conjugate_gradients import conjugate_gradients
-from sklearn_gd._curvature.hessian import Hessian, require_range
-from sklearn_gd._curvature.whitening import Cholesky, Triangle, whiten_matrix
+from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian
+from sklearn_gd._curvature.whitening import Cholesky, Triangle
 from sklearn_gd._objective.precision import MatrixPrecision, is_in_single_range
 from sklearn_gd._types import Array, Floats
 
@@ -100,9 +100,7 @@ class RootFaces(Faces):
     def __init__(self, hessian: Hessian, matrix: Floats) -> None:
         self.diagonal = matrix.diagonal()
         self._noise = hessian.noise(self.diagonal)
-        eps = hessian.data.rows.finest_eps
-        lines, _ = whiten_matrix(matrix, hessian.measure, self._noise, eps)
-        self._root = hessian.measure(lines)[0]
+        self._root = hessian.measure(whiten_hessian(hessian, matrix).lines)[0]
 
     def times(self, vector: Floats) -> Floats:
         return self._root @ vector @ self._root

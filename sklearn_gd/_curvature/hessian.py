@@ -6,12 +6,13 @@ Every model of the curvature, and every proof of a gap, reads it from here.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sklearn_gd._curvature.whitening import Whitening, whiten_matrix
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import COPY_LIMIT
 from sklearn_gd._objective.data_term import DataTerm
@@ -24,12 +25,14 @@ ARITHMETIC_EPS = 8  # the rounding of a product with X, in units of eps
 class Hessian:
     """XᵀHX/Σu + diag(`ridge`), where H holds each row's weighted curvature.
 
-    It acts on one line of θ. Where lines differ in curvature, it takes their mean.
+    It acts on one line of θ. Where lines differ in curvature, it takes their mean, or
+    else that of one `line`.
     """
 
     data: DataTerm
     theta: Floats
     ridge: Floats
+    line: int | None = field(default=None, kw_only=True)
 
     @property
     def size(self) -> int:
@@ -81,10 +84,14 @@ class Hessian:
         """Return V·H, for lines V."""
         if not self.multiplications and self.data.gram is not None:
             return lines @ self.data.gram + self.ridge * lines
-        (total,) = self.data.rows.reduce(
+        (total,) = self.data.rows.for_scores(len(lines)).reduce(
             lambda block: (block.X.sums(block.X.scores(lines) * self._row_factor(block)),)
         )
         return self._mean(total) + self.ridge * lines
+
+    def times_move(self, move: Floats) -> Floats:
+        """Return H·move, for a move in the shape of θ."""
+        return self.times(move.reshape(-1, self.size)).reshape(move.shape)
 
     def measure(self, lines: Floats) -> tuple[Floats, Floats]:
         """Return V·H and V·H·Vᵀ, as precisely as X·Vᵀ allows. `matrix` has half the digits."""
@@ -135,8 +142,11 @@ class Hessian:
         )
 
     def _row_factor(self, block: Block) -> Array:
+        loss, curvature, xp = self.data.loss, self.curvature(block), block.X.xp
+        if self.line is None:
+            return block.weighted(loss.mean_curvature(curvature, xp))
         return block.weighted(
-            self.data.loss.mean_curvature(self.curvature(block), block.X.xp)
+            loss.hessian_parts(curvature[self.line : self.line + 1, :], xp)[0][0, :]
         )
 
     def _mean(self, total: Floats) -> Floats:
@@ -278,6 +288,13 @@ def exact_hessian(data: DataTerm, theta: Floats, ridge: Floats) -> Hessian:
     if data.lines_share_hessian:
         return Hessian(data, theta, ridge)
     return CoupledHessian(data, theta, ridge, np.ones(theta.shape, dtype=bool))
+
+
+def whiten_hessian(hessian: Hessian, matrix: Floats | None = None) -> Whitening:
+    """Factor a Hessian to the accuracy of the data, given its `matrix` if that is at hand."""
+    matrix = hessian.matrix() if matrix is None else matrix
+    noise, eps = hessian.noise(matrix.diagonal()), hessian.data.rows.finest_eps
+    return whiten_matrix(matrix, hessian.measure, noise, eps)
 
 
 def require_range(data: DataTerm, diagonal: Floats, gradient: Floats | None = None) -> None:

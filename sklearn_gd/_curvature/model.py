@@ -36,3 +36,10 @@ class Model(ABC):
     def covers(self, point: Point) -> bool:
         """Whether the model includes every coefficient that should move from here."""
         return True
+
+    def sharpened(self, point: Point, n_products: int) -> Model | None:
+        """Return an inexact model's last resort: Newton's own move, by conjugate gradients.
+
+        The gradient at `point` stays fixed meanwhile, so its rounding cannot hold that up.
+        """
+        return None

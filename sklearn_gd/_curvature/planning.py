@@ -14,9 +14,18 @@ from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.row_space import RowSpaceModel
 from sklearn_gd._curvature.scaled import Scaler
 from sklearn_gd._curvature.schedule import Option, Schedule
-from sklearn_gd._curvature.whitened import Whitened, whiten_columns, whiten_row_span
-from sklearn_gd._curvature.working_set import FIRST_SIZE, build_working_set
-from sklearn_gd._curvature.working_set import MAX_MATRIX as MAX_FACE
+from sklearn_gd._curvature.whitened import (
+    Whitened,
+    whiten_columns,
+    whiten_each_line,
+    whiten_row_span,
+)
+from sklearn_gd._curvature.working_set import (
+    FIRST_SIZE,
+    MAX_FACE,
+    MAX_SPARSE_FACE,
+    build_working_set,
+)
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._data.sparse import SPARSE_SLOWDOWN
 from sklearn_gd._descent.loop import Point
@@ -26,17 +35,15 @@ from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._objective.row_space import RowSpace
 
 MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, and a second
-MAX_SPARE_CELLS = (
-    1 << 23
-)  # a dense array may have as many cells as X has values, or this many
+# A model may have as many cells as X has values, or this many: 64 MB. One that is built
+# for each class, which is a last resort, may have four times that.
+MAX_SPARE_CELLS = 1 << 23
 
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
 
-GRAM_PASSES = (
-    18  # about what scaling alone needs, so a cheaper matrix is formed at the outset
-)
+GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
@@ -94,7 +101,7 @@ def plan(
             )
             for s in sources
         ]
-        if data.shape[0] * data.shape[1] > FIRST_SIZE:
+        if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
             seconds = 10 * _coupled_seconds(data.rows, MAX_FACE)  # it is built many times
             options.append(Option(seconds, partial(build, data, precision, True), True))
     return Schedule(options[-1:] if best_only else options, step, data.loss.is_quadratic)
@@ -146,6 +153,14 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
             for source, seconds, whiten in whiteners
             if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side
         ]
+    elif (
+        not data.lines_share_hessian
+        and options
+        and n_scores * data.shape[1] ** 2 <= 4 * _spare_cells(rows)
+    ):
+        options.append(
+            Option(n_scores * gram_seconds(rows), partial(whiten_each_line, objective))
+        )
     return options
 
 
@@ -156,24 +171,35 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
     if matrix_seconds <= (GRAM_PASSES + LEAST_NORM_PASSES * least_norm) * step:
         return []
     scale = Scaler(objective)
-    options = [Option(2 * step, partial(scale, 0, least_norm))]
+    options = [Option(2 * step, partial(scale, 0, least_norm, False))]
     if not rows.is_sparse and matrix_seconds < inf:  # no dense column stands out
         return options
-    for size in BORDERS:
-        size = min(
-            size, rows.n_columns, max(rows.n_values, MAX_SPARE_CELLS) // data.shape[1]
-        )
+    room, n_scores = _spare_cells(rows) // data.shape[1], data.shape[0]
+    for size in sorted({min(size, rows.n_columns, room) for size in BORDERS}):
         seconds = 4 * step + gram_seconds(rows, size) + pass_seconds(data, size + 1)
-        seconds += LEAST_NORM_PASSES * step * least_norm
+        by_line = (
+            not data.lines_share_hessian
+            and len(options) > 1
+            and n_scores * size <= 4 * room
+        )
+        seconds = (
+            seconds * (n_scores if by_line else 1) + LEAST_NORM_PASSES * step * least_norm
+        )
         if seconds < matrix_seconds / 4:
-            if least_norm and rows.n_columns > rows.n_rows and size <= BORDERS[0]:
+            if least_norm and rows.n_columns > rows.n_rows and len(options) == 1:
                 # With so much that has no effect, scaling columns apart is a last resort.
-                options.append(Option(seconds, partial(scale, size, True)))
+                options.append(Option(seconds, partial(scale, size, True, False)))
                 seconds *= LEAST_NORM_PASSES
             options.append(
-                Option(max(seconds, options[-1].seconds), partial(scale, size, False))
+                Option(
+                    max(seconds, options[-1].seconds), partial(scale, size, False, by_line)
+                )
             )
     return options
+
+
+def _spare_cells(rows: Rows) -> int:
+    return max(rows.n_values, MAX_SPARE_CELLS)
 
 
 def _coupled_seconds(rows: Rows, side: int) -> float:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sklearn_gd._curvature.bordered import Bordered
+from sklearn_gd._curvature.conjugate_gradients import Operator, conjugate_gradients
 from sklearn_gd._curvature.gap import Minimum, Proof, Slack, duality_gap
-from sklearn_gd._curvature.hessian import Hessian
+from sklearn_gd._curvature.hessian import Hessian, exact_hessian
 from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.working_set import border_proof
 from sklearn_gd._descent.loop import Point
@@ -24,11 +25,13 @@ class Preconditioned(Model):
     objective: Objective
     hessian: Hessian
     diagonal: Floats
-    solve: Callable[[Floats], Floats]
+    solve: Operator
     border: Bordered | None = None
     condition: float = 1.0
     is_full_rank: bool = False
     keeps_least_norm: bool = False
+    #: Whether `solve` is by conjugate gradients, which come near but promise nothing.
+    is_iterative: bool = False
 
     def minimum(self, point: Point) -> Minimum:
         gradient = point.gradient
@@ -39,7 +42,8 @@ class Preconditioned(Model):
             n_classes = len(gradient)
             move = self.solve(gradient.sum(axis=0) / n_classes - gradient)
             move -= (move + point.theta).sum(axis=0) / n_classes
-        return Minimum(move, abs(float(np.vdot(move, gradient))) / 2, self.border is None)
+        is_solved = self.border is None and not self.is_iterative
+        return Minimum(move, abs(float(np.vdot(move, gradient))) / 2, is_solved)
 
     def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
         data, penalty = self.objective
@@ -58,6 +62,47 @@ class Preconditioned(Model):
             chosen = np.zeros(point.theta.shape, dtype=bool)
             chosen[:, self.border.border] = chosen[:, -1] = True
             return border_proof(objective, source, point, chosen, slack, self.diagonal)
-        if source.loss.is_quadratic:  # any slope is allowed, so no row need be checked
+        if (
+            source.loss.is_quadratic and minimum.solved
+        ):  # any slope is allowed, so no row need be checked
             return Proof(self.expected_gap(point, minimum, slack))
         return duality_gap(objective, point, self.hessian, minimum, slack, self.diagonal)
+
+    def sharpened(self, point: Point, n_products: int) -> Model | None:
+        if self.border is None:
+            return None
+        data, penalty = self.objective
+        hessian = exact_hessian(data, point.theta, penalty.curvature).stored()
+
+        def solve(gradient: Floats) -> Floats:
+            rtol = (
+                data.rows.eps
+                * (point.value / np.vdot(gradient, self.solve_centred(gradient))) ** 0.5
+            )
+            return conjugate_gradients(
+                hessian.times_move,
+                self.solve_centred,
+                gradient,
+                min(rtol, 1e-3),
+                n_products,
+            )
+
+        return Preconditioned(
+            self.objective, hessian, self.diagonal, solve, is_iterative=True
+        )
+
+    def solve_centred(self, gradient: Floats) -> Floats:
+        """Solve, leaving out what all classes share."""
+        if not self.objective.data.loss.is_shift_invariant:
+            return self.solve(gradient)
+        move = self.solve(gradient - gradient.mean(axis=0))
+        return np.asarray(move - move.mean(axis=0))
+
+
+def solve_by_line(hessian: Hessian, invert: Callable[[Hessian], Operator]) -> Operator:
+    """Invert each line's own Hessian. A rare class has far less curvature than the mean."""
+    hessian = hessian.stored()
+    solvers = [invert(replace(hessian, line=line)) for line in range(len(hessian.theta))]
+    return lambda gradient: np.stack(
+        [solve(g) for solve, g in zip(solvers, gradient, strict=True)]
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian, require_range
-from sklearn_gd._curvature.preconditioned import Preconditioned
+from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.objective import Objective
 
@@ -21,8 +21,14 @@ class Scaler:
         self._objective = objective
         self._chosen = np.arange(objective.data.shape[1]) == objective.data.rows.n_columns
 
-    def __call__(self, n_border: int, common: bool, point: Point) -> Preconditioned | None:
-        """`common` gives all columns one scale, since to scale them apart loses the least norm."""
+    def __call__(
+        self, n_border: int, common: bool, by_line: bool, point: Point
+    ) -> Preconditioned | None:
+        """Build a model.
+
+        `common` gives all columns one scale, since to scale them apart loses the least
+        norm. `by_line` gives each line of θ its own curvature.
+        """
         data, penalty = self._objective
         hessian = Hessian(data, point.theta, penalty.curvature)
         row, diagonal = hessian.moments()
@@ -39,6 +45,11 @@ class Scaler:
                     np.argsort(np.where(self._chosen, np.inf, -urgency))[:count]
                 ] = True
             inverse = Bordered.on(hessian, self._chosen, diagonal)
+        solve = inverse.solve
+        if by_line:
+            solve = solve_by_line(
+                hessian, lambda own: Bordered.on(own, self._chosen, own.diagonal()).solve
+            )
         if common and len(variances := inverse.rest[~inverse.is_lost]):
             if variances.max() > MAX_COMMON_SPREAD * np.median(variances):
                 return None
@@ -47,7 +58,7 @@ class Scaler:
             self._objective,
             hessian,
             diagonal,
-            inverse.solve,
+            solve,
             inverse,
             keeps_least_norm=common and not n_border,
         )

@@ -45,6 +45,11 @@ class Schedule:
         self._decreases: list[float] = []  # that the model has predicted at each step
         self._built_at: Point | None = None
 
+    @property
+    def is_at_best(self) -> bool:
+        """Whether no better model is left."""
+        return self.level == len(self._options) - 1
+
     def cover(self, point: Point) -> bool:
         """Make sure of a model that reaches `point`. True if that took a new one."""
         if needed := self._built_at is None or not self.model.covers(point):

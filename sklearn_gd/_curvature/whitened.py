@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from sklearn_gd._curvature.bordered import Bordered
-from sklearn_gd._curvature.hessian import Hessian, require_range
-from sklearn_gd._curvature.preconditioned import Preconditioned
+from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian
+from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
 from sklearn_gd._curvature.whitening import Split, Whitening, split, whiten
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
@@ -96,6 +96,16 @@ def _whiten(hessian: Hessian, gradient: Floats | None, single: bool) -> Whitened
     if single and len(first.weak) > MAX_WEAK_IN_SINGLE * hessian.ridge.any():
         return None
     return Whitened.of(hessian, first, matrix[-1].copy(), diagonal)
+
+
+def whiten_each_line(objective: Objective, point: Point) -> Preconditioned:
+    """Build the best model for lines that interact, when their whole Hessian is too large."""
+    data, penalty = objective
+    hessian = Hessian(data, point.theta, penalty.curvature)
+    row, diagonal = hessian.moments()
+    solve = solve_by_line(hessian, lambda own: whiten_hessian(own).solve)
+    border = Bordered.on_intercept(row, diagonal, data.rows.eps)
+    return Preconditioned(objective, hessian, diagonal, solve, border)
 
 
 def whiten_row_span(objective: Objective, point: Point) -> Whitened:

@@ -5,6 +5,8 @@ Most coefficients are zero and stay so, and the model covers only a working set 
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 
 from sklearn_gd._curvature.active_set import minimize_by_faces
@@ -23,9 +25,12 @@ ALL_WORKING = 300  # so few dense columns cost less to keep than to pick out
 TIE = 1e-10  # duplicate columns differ in gradient only by rounding, which is below this
 
 # The largest working set whose Hessian is formed: at first, and when products prove slow.
-MAX_MATRIX, MAX_THOROUGH_MATRIX = 1500, 4096
+MAX_FACE, MAX_THOROUGH_FACE = 1500, 4096
 # Sparse products are so cheap that a matrix pays only up to this side, or this much work.
-MAX_SPARSE_MATRIX, MAX_SPARSE_WORK = 300, 1e9
+MAX_SPARSE_FACE, MAX_SPARSE_WORK = 300, 1e9
+# Rounds of the active-set method. After these the descent goes on from where it got to,
+# with a fresh gradient and working set. A round of products gains about a digit.
+EXACT_ROUNDS, INEXACT_ROUNDS, SHARP_ROUNDS = 200, 4, 40
 
 
 class WorkingSetModel(Model):
@@ -55,14 +60,15 @@ class WorkingSetModel(Model):
         self._share_of_pass = hessian.data.rows.n_values / max(
             objective.data.rows.n_values, 1
         )
-        is_cheap = size <= MAX_SPARSE_MATRIX or rows.n_rows * size**2 <= MAX_SPARSE_WORK
+        is_cheap = size <= MAX_SPARSE_FACE or rows.n_rows * size**2 <= MAX_SPARSE_WORK
         self._faces: Faces
-        if (thorough and size <= MAX_THOROUGH_MATRIX) or (
-            size <= MAX_MATRIX and (is_cheap or not rows.is_sparse)
+        if (thorough and size <= MAX_THOROUGH_FACE) or (
+            size <= MAX_FACE and (is_cheap or not rows.is_sparse)
         ):
             self._faces = MatrixFaces(hessian, precision)
         else:
             self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
+        self._n_rounds = EXACT_ROUNDS if self._faces.is_exact else INEXACT_ROUNDS
         self.diagonal = self._spread(self._faces.diagonal)
         if rows.eps > rows.finest_eps and isinstance(self._faces, MatrixFaces):
             self.condition = self._faces.condition(np.flatnonzero(self._faces.diagonal))
@@ -92,10 +98,17 @@ class WorkingSetModel(Model):
         for lines in self._groups:
             chosen = self._working[lines]
             start, gradient = theta[lines][chosen], point.gradient[lines][chosen]
-            size = start**2 @ faces.diagonal + point.value * (len(self._groups) == 1)
-            noise = 4 * data.rows.finest_eps * np.sqrt(size * faces.diagonal)
+            value = (
+                point.value if len(self._groups) == 1 else 0.0
+            )  # a line's own is unknown
             solution = minimize_by_faces(
-                faces, self._penalty, start, gradient, held[lines][chosen], noise
+                faces,
+                self._penalty,
+                start,
+                gradient,
+                held[lines][chosen],
+                value,
+                self._n_rounds,
             )
             # Two moves that cancel a coefficient must add up to exactly that.
             total = move[lines][chosen] + solution.move
@@ -122,7 +135,7 @@ class WorkingSetModel(Model):
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, diagonal = self._objective, self.diagonal
-        if isinstance(self._faces, ProductFaces):
+        if isinstance(self._faces, ProductFaces) and self._n_rounds == INEXACT_ROUNDS:
             border = self._spread(self._faces.border) > 0
             return border_proof(
                 objective, self.hessian.data, point, border, slack, diagonal
@@ -130,6 +143,13 @@ class WorkingSetModel(Model):
         return gap_at_rest(objective.penalty, point, slack, diagonal) or duality_gap(
             objective, point, self.hessian, minimum, slack, diagonal
         )
+
+    def sharpened(self, point: Point, n_products: int) -> Model | None:
+        if self._faces.is_exact:
+            return None
+        sharper = copy(self)
+        sharper._n_rounds = SHARP_ROUNDS
+        return sharper
 
     def _spread(self, values: Array) -> Floats:
         """Lay out a value for each working entry in the shape of θ."""
@@ -163,7 +183,7 @@ def border_proof(
     """Bound the gap by an exact Newton move on the `border` alone, which has the intercepts."""
     if proof := gap_at_rest(objective.penalty, point, slack, diagonal):
         return proof
-    if not source.lines_share_hessian and border.sum() > MAX_THOROUGH_MATRIX:
+    if not source.lines_share_hessian and border.sum() > MAX_THOROUGH_FACE:
         border = border & (np.arange(border.shape[1]) == source.rows.n_columns)
     model = WorkingSetModel(
         objective, source, point, border, MatrixPrecision(), thorough=True

@@ -33,7 +33,8 @@ class LineSearch:
     noise: float
     nonsmooth_change: Callable[[Floats, Floats], float] | None = None
 
-    def __call__(self, point: Point, move: Floats) -> Point | None:
+    def __call__(self, point: Point, move: Floats, rounding: float = 0.0) -> Point | None:
+        """`rounding` is any further error that the values are known to have."""
         extra = self.nonsmooth_change(point.theta, move) if self.nonsmooth_change else 0.0
         slope = float(np.vdot(point.gradient, move)) + extra
         if not -inf < slope < 0:
@@ -44,7 +45,7 @@ class LineSearch:
             trial = self.function(point.theta + (move if length == 1 else length * move))
             rise = trial.value - point.value
             end_slope = float(np.vdot(trial.gradient, move)) + extra
-            if abs(rise) <= self.noise * abs(point.value):
+            if abs(rise) <= self.noise * abs(point.value) + rounding:
                 rise = length * (slope + end_slope) / 2
                 if rise < 0:  # do not let rounding record a fall as a rise
                     trial = trial._replace(value=min(trial.value, point.value))

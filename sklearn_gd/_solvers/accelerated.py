@@ -33,6 +33,8 @@ from sklearn_gd._types import EPS, Floats
 NONSMOOTH_GRAM_PASSES = 5
 # The minimum of an expansion is right to about eps over the least pivot of its matrix.
 LEAST_EXPANSION_PIVOT = 1e-6
+# Text takes under 100 steps in the span of the rows. Past this, columns need scaling.
+MAX_ROW_SPACE_STEPS = 250
 
 
 def fit_accelerated(
@@ -45,9 +47,13 @@ def fit_accelerated(
     prepared = prepared.without_empty_columns()
     penalty = regularization.on(prepared.rows.n_columns, prepared.columns)
     if not start.any() and (space := RowSpace.if_suited(prepared, penalty)):
-        return _fit_in_row_space(space, prepared, settings)
-    fit = _fit(prepared, penalty, start, settings, double=False)
-    if fit.needs_double:
+        fit = _fit_in_row_space(space, prepared, settings)
+        is_done = fit.outcome in (Outcome.CONVERGED, Outcome.STOPPED)
+        goes_on = not is_done and len(fit.curve) <= settings.max_iter
+    else:
+        fit = _fit(prepared, penalty, start, settings, double=False)
+        goes_on = fit.needs_double
+    if goes_on:
         fit = fit.then(_fit(prepared, penalty, fit.theta, settings.after(fit), double=True))
         fit = fit._replace(needs_double=True)
     regularization.project(fit.theta)  # for the empty columns
@@ -132,7 +138,12 @@ def _fit_in_row_space(space: RowSpace, prepared: PreparedData, settings: Setting
         space.objective.data, settings.tol, (better or first).value, has_l2=True
     )
     newton = NewtonDescent(space.objective, space, plan_row_space(space), tolerance)
-    descent = newton.run(first, better, settings.max_iter, settings.observer(to_user))
+    descent = newton.run(
+        first,
+        better,
+        min(settings.max_iter, MAX_ROW_SPACE_STEPS),
+        settings.observer(to_user),
+    )
     return Fit(
         to_user(descent.point.theta), descent.curve, descent.outcome, newton.proof.gap
     )

@@ -15,7 +15,8 @@ from sklearn_gd._types import EPS, Floats
 TINY, SMALL = 5000, 100_000
 # The squared gradient, in units of its own rounding, to which a descent reliably gets.
 REACHABLE = 100.0
-MAX_FLATNESS = 1e-3  # beyond this, a curvature that is merely granted would prove nothing
+USUAL_SIZE = 1e3  # of θ, in units of J, when no large terms cancel and the fit is not exact
+MAX_FLATNESS = 1e-8  # beyond this, a curvature that is merely granted would prove nothing
 
 
 class Tolerance(NamedTuple):
@@ -42,11 +43,14 @@ class Tolerance(NamedTuple):
             aim = tol
         return cls(max(tol, 4 * EPS), aim, EPS * value_at_zero, rows.finest_eps)
 
-    def slack(self, point: Point, size: float) -> Slack:
-        """Return what a proof must show, given the `size` of θ."""
+    def slack(self, point: Point, size: float, size_of_move: float = 0.0) -> Slack:
+        """Return what a proof must show, given the `size` of θ and of the move it rests on."""
         gap = self.tol * max(point.value, self.floor) + self.eps**2 * size
-        hidden = REACHABLE * self.eps**2 * (point.value + size) / gap if gap else 0.0
-        return Slack(gap, min(max(self.tol**3, hidden), MAX_FLATNESS))
+        # The rounding of θx only disturbs the targets. A move can make up for it, but that
+        # takes passes, so a little of it is let through.
+        terms = point.value + size_of_move + min(size, USUAL_SIZE * point.value)
+        hidden = REACHABLE * self.eps**2 * terms / gap if gap else 0.0
+        return Slack(gap, min(max(self.tol**3, hidden), max(self.tol, MAX_FLATNESS)))
 
     def aimed_gap(self, point: Point, size: float) -> float:
         """Return the gap at which further steps are not worth their time."""

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
 from sklearn_gd._curvature.gap import Proof
+from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.schedule import Schedule
 from sklearn_gd._descent.directions import LBFGS
 from sklearn_gd._descent.loop import Descent, Function, Observer, Outcome, Point, descend
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import single_suffices
 from sklearn_gd._solvers.convergence import REACHABLE, Tolerance, size_of
+from sklearn_gd._types import Floats
 
 # Steps that may go by without progress before we settle for `tol` and not the aim, and
 # before we change the model or give up. L-BFGS may rest longer late in a long descent.
@@ -21,6 +23,9 @@ PATIENCE, LAST_PATIENCE, PATIENT_SHARE = 3, 5, 0.2
 # After a proof fails, the next waits until the expected gap has shrunk by the factor that
 # was missing, but by no more than this: a proof can improve all at once.
 MAX_WAIT = 1e-4
+# The products that a sharpened model may use: beyond twice the steps so far, while there
+# is a better model to turn to, and in all when there is not.
+FIRST_PRODUCTS, LAST_PRODUCTS = 50, 2000
 
 #: Is asked at each point, with the decrease that is predicted. May end the descent.
 Check = Callable[[Point, float], Outcome | None]
@@ -45,7 +50,8 @@ class NewtonDescent:
         self._in_single = self._eps > tolerance.eps
         self._prove_below = inf  # the expected gap at which to try the next proof
         self._least_decrease = self._last_value = inf  # at the last sign of progress
-        self._idle = 0  # steps since then
+        self._idle = self._n_steps = 0  # steps since then, and in all
+        self._solved_at: Point | None = None
         self._retried_at = inf  # J, when the best model was last built again in vain
 
     def run(
@@ -58,9 +64,13 @@ class NewtonDescent:
         """Descend from `first`. If there is a `better` point, the first step goes there."""
         self._better, self._memory = better, LBFGS(first.theta.size)
         descent = descend(first, self._step, self._review, max_iter, observer=observer)
-        if descent.outcome in (Outcome.STALLED, Outcome.TOO_SLOW, Outcome.OSCILLATING):
-            if self._better is None and self._prove(descent.point):
-                return Descent(descent.point, descent.curve, Outcome.CONVERGED)
+        is_open = descent.outcome in (
+            Outcome.STALLED,
+            Outcome.TOO_SLOW,
+            Outcome.OSCILLATING,
+        )
+        if is_open and descent.point is self._solved_at and self._prove(descent.point):
+            return Descent(descent.point, descent.curve, Outcome.CONVERGED)
         return descent
 
     @property
@@ -78,53 +88,50 @@ class NewtonDescent:
         )
 
     def _step(self, point: Point) -> Point | None:
-        if self._better:
-            following, self._better = self._better, None
-            return following
-        while True:
+        while not self._better:
             move = self._minimum.move
             # L-BFGS would carry coefficients across the zero that the model has stopped at.
             move = self._memory.correct(point, move) if self._is_smooth else move
-            if following := self._search(point, move):
+            if following := self._search_along(point, move):
                 return following
-            if not self._memory.forget() and (
-                self._prove(point) or not self._improve(point)
-            ):
+            if not (self._memory.forget() or self._recover(point)):
                 return None
+        following, self._better = self._better, None
+        return following
+
+    def _search_along(self, point: Point, move: Floats) -> Point | None:
+        # Terms that cancel in the scores leave their rounding in J.
+        return self._search(point, move, self._eps * sqrt(self._size * point.value))
 
     def _review(self, point: Point, curve: list[float]) -> Outcome | None:
         if self._better:
             return None
+        self._n_steps = len(curve) - 1
         self._solve(point, self.schedule.cover(point))
         self._note_progress(point)
         if self._check and (outcome := self._check(point, self._minimum.decrease)):
             return outcome
-        self.schedule.note(self._minimum)
-        if self._is_ripe(point):
-            if self._prove(point):
-                return Outcome.CONVERGED
+        if self._is_ripe(point) and not self._prove(point):
             if self.schedule.refresh(point, self._target(point)):
                 self._solve(point, is_new=True)
-                if self._is_ripe(point) and self._prove(point):
-                    return Outcome.CONVERGED
-                self.schedule.note(self._minimum)
-        if self._in_single and self._minimum.decrease <= self._noise(point):
-            return Outcome.STALLED
-        if self._idle >= LAST_PATIENCE + PATIENT_SHARE * len(curve):
-            return (
-                None if not self._prove(point) and self._improve(point) else Outcome.STALLED
-            )
+        if self._is_ripe(point) and self._prove(point):
+            return Outcome.CONVERGED
+        is_noise = (
+            self._minimum.decrease <= self._noise(point)
+            and self._expected > self._slack.gap
+        )
+        if is_noise or self._idle >= LAST_PATIENCE + PATIENT_SHARE * self._n_steps:
+            return None if self._recover(point) else Outcome.STALLED
         level = self.schedule.level
         if self.schedule.review(point, self._minimum, self._target(point)):
             self._solve(point, is_new=True)
             if self.schedule.level > level:
                 self._least_decrease, self._idle = inf, 0
-            self.schedule.note(self._minimum)
         return None
 
-    def _solve(self, point: Point, is_new: bool) -> None:
+    def _solve(self, point: Point, is_new: bool, model: Model | None = None) -> None:
         """Find the model's minimum, and what it says of the gap."""
-        model = self.schedule.model
+        self._model = model = model or self.schedule.model
         if is_new:
             self._memory.forget()
             self._prove_below = inf
@@ -133,10 +140,13 @@ class NewtonDescent:
             size_of(point.theta, model.diagonal),
         )
         self._slack = self._tolerance.slack(point, self._size)
-        self._expected = min(
-            model.expected_gap(point, self._minimum, self._slack), point.value
+        expected = model.expected_gap(point, self._minimum, self._slack)
+        self._expected, self._solved_at, self._is_tested = (
+            min(expected, point.value),
+            point,
+            False,
         )
-        self._is_tested = False
+        self.schedule.note(self._minimum)
 
     def _note_progress(self, point: Point) -> None:
         decrease = self._minimum.decrease
@@ -185,22 +195,37 @@ class NewtonDescent:
         if not self._is_tested:
             self._is_tested, self.proof = True, Proof(point.value)  # J is never negative
             if point.value > allowed:
-                self.proof = self.schedule.model.proof(point, self._minimum, self._slack)
+                moved = size_of(self._minimum.move, self._model.diagonal)
+                slack = self._tolerance.slack(point, self._size, moved)
+                self.proof = self._model.proof(point, self._minimum, slack)
             if not self.proof.gap <= allowed:
                 self._prove_below = self._expected * max(
                     allowed / self.proof.gap / 2, MAX_WAIT
                 )
         return self.proof.gap <= allowed
 
-    def _improve(self, point: Point) -> bool:
-        """Change the model, since this one makes no progress. False if nothing is left."""
-        level = self.schedule.level
-        if self._in_single or not self.schedule.improve(point):
+    def _recover(self, point: Point) -> bool:
+        """Change the method, since this one makes no progress.
+
+        False if that is needless, as the gap is proved, or if nothing is left to try.
+        """
+        if self._prove(point) or self._in_single:
             return False
-        self._solve(point, is_new=True)
+        level, is_last = self.schedule.level, self.schedule.is_at_best
+        budget = LAST_PRODUCTS if is_last else 2 * self._n_steps + FIRST_PRODUCTS
+        if sharper := self.schedule.model.sharpened(point, budget):
+            self._solve(point, True, sharper)
+            if self._prove(point):
+                return False
+            following = self._search_along(point, self._minimum.move)
+            if following and following.value < point.value - self._slack.gap:
+                self._better = following
+        if not self.schedule.improve(point) and not self._better:
+            return False
         if self.schedule.level == level:
-            if point.value >= self._retried_at - self._slack.gap:
+            if point.value >= self._retried_at - self._slack.gap and not self._better:
                 return False
             self._retried_at = point.value
+        self._solve(point, is_new=True)
         self._least_decrease, self._idle = inf, 0
         return True

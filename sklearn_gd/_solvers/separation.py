@@ -14,7 +14,7 @@ from math import log
 import numpy as np
 
 from sklearn_gd._curvature.conjugate_gradients import null_part
-from sklearn_gd._curvature.hessian import Hessian, exact_hessian
+from sklearn_gd._curvature.hessian import exact_hessian
 from sklearn_gd._curvature.planning import plan
 from sklearn_gd._curvature.preconditioned import Preconditioned
 from sklearn_gd._data.block import Block
@@ -141,12 +141,8 @@ def _unseen_part(data: DataTerm, theta: Floats) -> Floats:
     schedule.cover(Point(theta, 1.0, np.zeros_like(theta)))
     model = schedule.model
     assert isinstance(model, Preconditioned)
-    hessian: Hessian = exact_hessian(data, theta, objective.penalty.curvature)
-    part = null_part(
-        lambda v: hessian.times(v.reshape(-1, hessian.size)).reshape(v.shape),
-        model.solve,
-        theta,
-    )
+    hessian = exact_hessian(data, theta, objective.penalty.curvature)
+    part = null_part(hessian.times_move, model.solve_centred, theta)
     scale = np.sqrt(model.diagonal)
     is_rounding = (np.abs(part) * scale < ROUNDING * np.linalg.norm(theta * scale)) & (
         scale > 0

@@ -1,0 +1,1 @@
+"""A seeded differential sweep. `python -m tests.sweep 20000` is the long run."""

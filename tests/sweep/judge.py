@@ -1,0 +1,87 @@
+"""Fit one problem, and compare with the oracle."""
+
+import sys
+import warnings
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import numpy as np
+
+from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from tests.sweep.oracle import Oracle
+from tests.sweep.problems import REGIMES, make_problem
+
+FAULTS = "silent miss", "needless warning", "separation missed", "stall", "crash"
+MAX_STEPS = 1000  # more than this is a stall, wherever it ends
+
+
+@contextmanager
+def lowered_thresholds(regimes):
+    modules = [m for name, m in sys.modules.items() if name.startswith("sklearn_gd.")]
+    with ExitStack() as stack:
+        for name, value in (item for regime in regimes for item in REGIMES[regime].items()):
+            owners = [module for module in modules if name in vars(module)]
+            assert owners, f"The package has no threshold called {name}."
+            for module in owners:
+                stack.enter_context(mock.patch.object(module, name, value))
+        yield
+
+
+def fit(problem):
+    """Return the fitted model and its warnings."""
+    estimator = GDLogisticRegression if problem.classify else GDLinearRegression
+    model = estimator(**problem.params, max_iter=MAX_STEPS)
+    with (
+        lowered_thresholds(problem.regimes),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        model.fit(problem.stored(), problem.y, problem.weight)
+    return model, " ".join(str(warning.message) for warning in caught)
+
+
+def judge(seed):
+    """Return a verdict, which may be one of the FAULTS, and what it rests on."""
+    problem = make_problem(seed)
+    try:
+        model, warning = fit(problem)
+    except Exception as error:
+        return "crash", repr(error)
+    theta = np.vstack([model.coef_.T, model.intercept_]).astype(float)
+    params, detail = problem.params, f"{model.n_iter_} steps"
+    oracles = [
+        Oracle(problem.X, y, problem.weight, problem.classify, **params)
+        for y in ([problem.y] if problem.classify else problem.y.T)
+    ]
+    with np.errstate(all="ignore"):
+        if problem.classify and not (params["l1"] or params["l2"]):
+            is_separable = oracles[0].is_separable()
+            if "separable" in warning:
+                return "needless warning" if is_separable is False else "separable", detail
+            if is_separable:
+                return "separation missed", f"{detail} {warning}"
+        tol = 1e-6 if "float32" in problem.storage else 1e-8
+        excess = [
+            _excess(oracle, lines, tol)
+            for oracle, lines in zip(
+                oracles, np.split(theta, len(oracles), axis=1), strict=True
+            )
+        ]
+    detail += f", {max(excess):.2g} times the allowed gap"
+    if warning:
+        is_stall = max(excess) > 1 or model.n_iter_ == MAX_STEPS
+        return "stall" if is_stall else "needless warning", f"{detail}: {warning[40:90]}"
+    if max(excess) > 1:
+        return "silent miss", detail
+    return "better than the oracle" if max(excess) < -1 else "optimal", detail
+
+
+def _excess(oracle, theta, tol):
+    """Return the gap, in units of what `tol` and the rounding of θ allow."""
+    value, best = oracle.cost(theta), oracle.cost(oracle.solve())
+    floor = np.finfo(float).eps * oracle.cost(0 * theta)
+    allowed = tol * max(value, floor) + 4 * oracle.rounding(theta)
+    if not best < value + allowed / 10:  # the oracle fell short, so let it start from ours
+        if (polished := oracle.cost(oracle.solve(theta))) < value - allowed:
+            best = polished
+    return (value - best) / allowed if np.isfinite(best) else -np.inf

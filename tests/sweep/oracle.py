@@ -1,0 +1,181 @@
+"""Right answers by other methods, and with none of the package's code.
+
+The optimum comes from Newton's method on a log barrier, and separation from a linear
+program. J is evaluated in extended precision, where the platform has it.
+"""
+
+import numpy as np
+from scipy import linalg, optimize
+
+LONG = np.longdouble
+
+
+class Oracle:
+    """One output or one set of classes. θ has a column for each score, intercept last."""
+
+    def __init__(self, X, y, weight, classify, l2, l1, positive, fit_intercept):
+        kept = slice(None) if weight is None else weight > 0
+        u = np.ones(len(y)) if weight is None else weight[kept]
+        self.X = np.column_stack([X[kept], np.full(len(u), float(fit_intercept))])
+        self.u, self.y, self.classify = u / u.sum(), y[kept], classify
+        self.is_feature = np.arange(self.X.shape[1])[:, None] < X.shape[1]
+        self.l2, self.l1 = (self.is_feature * strength / u.sum() for strength in (l2, l1))
+        self.positive, self.fit_intercept = positive, fit_intercept
+        self.n_classes = y.max() + 1 if classify else 0
+        self.n_scores = self.n_classes if self.n_classes > 2 else 1
+
+    def cost(self, theta):
+        theta = theta.astype(LONG)
+        loss, _ = self._loss((self.X.astype(LONG) @ theta).astype(float))
+        return float(loss + np.sum(self.l2 / 2 * theta**2 + self.l1 * np.abs(theta)))
+
+    def rounding(self, theta):
+        """What one rounding of each term of a score adds to J."""
+        terms = np.abs(self.X) @ np.abs(theta) * np.finfo(float).eps
+        if self.classify:
+            p = self._loss(self.X @ theta)[1]
+            terms *= np.sqrt(np.abs(p))
+        return float(np.sum(self.u @ terms**2))
+
+    def _loss(self, z):
+        """Return the mean loss and each row's slope."""
+        if not self.classify:
+            residual = z - self.y[:, None]
+            return self.u @ residual[:, 0] ** 2 / 2, residual
+        rows, z = np.arange(len(z)), np.column_stack([0 * z, z]) if z.shape[1] == 1 else z
+        z = z - z[rows, self.y][:, None]
+        z[rows, self.y] = -np.inf
+        losses = np.logaddexp(0, np.logaddexp.reduce(z, axis=1))
+        slope = np.exp(z - losses[:, None])
+        slope[rows, self.y] = -slope.sum(axis=1)
+        return self.u @ losses, slope[:, -self.n_scores :]
+
+    def _root(self, A, slope):
+        """Return R for which RᵀR is the loss's Hessian on the features A."""
+        if self.n_scores == 1:
+            size = np.abs(slope[:, 0])
+            curvature = size * (1 - size) + 1e-9 * size if self.classify else 1
+            return np.sqrt(self.u * curvature)[:, None] * A
+        p = slope + np.eye(self.n_scores)[self.y]
+        p = p * (1 - 1e-9) + 1e-9 * np.abs(slope)
+        rows = np.sqrt(p)[:, :, None] * (np.eye(self.n_scores) - p[:, None, :])
+        rows = np.einsum("i,ij,icd->icjd", np.sqrt(self.u), A, rows)
+        return rows.reshape(len(A) * self.n_scores, -1)
+
+    def solve(self, start=None):
+        """Return the best θ that is found from the usual start, or near `start`."""
+        shift = np.median(self.X, axis=0) * self.is_feature[:, 0] * self.fit_intercept
+        A, long = self.X - shift, (self.X.astype(LONG) - shift)
+        is_barred = self.is_feature & (self.positive or self.l1.any())
+        theta = np.zeros((A.shape[1], self.n_scores)) if start is None else start.copy()
+        theta[-1] += shift @ theta
+        if start is None and not self.classify:
+            theta[-1] = self.fit_intercept * np.median(self.y)
+        value = self._loss(A @ theta)[0] + 1e-300
+        # Each barrier adds about μ to the gap.
+        mu = value / theta.size * (1 if start is None else 1e-10) * is_barred.any()
+        if self.positive:
+            least = np.sqrt(mu * (1 if start is None else 1e-10)) / (
+                np.abs(A).max(axis=0)[:, None] + 1e-30
+            )
+            theta = np.where(
+                is_barred,
+                np.maximum(theta, np.minimum(least, mu / (self.l1 + 1e-300))),
+                theta,
+            )
+
+        def expand(theta):
+            loss, slope = self._loss((long @ theta).astype(float))
+            value, gradient, curvature = self._penalty(theta, mu, is_barred)
+            return (
+                loss + value,
+                loss + np.sum(self.l2 / 2 * theta**2 + self.l1 * np.abs(theta)),
+                slope,
+                gradient,
+                curvature,
+            )
+
+        for _ in range(250):
+            total, value, slope, gradient, curvature = expand(theta)
+            gradient = (gradient + long.T @ (self.u[:, None] * slope)).astype(float).ravel()
+            move = -_solve_squared(self._root(A, slope), curvature.ravel(), gradient)
+            decrement, length = -gradient @ move, 1.0
+            move = move.reshape(theta.shape)
+            if self.positive and (falling := is_barred & (move < 0)).any():
+                length = min(1, 0.99 * (-theta[falling] / move[falling]).min())
+            while length > 1e-14 and not expand(theta + length * move)[
+                0
+            ] <= total + 1e-15 * abs(total):
+                length /= 4
+            theta = theta + length * move * (length > 1e-14)
+            if decrement < max(mu, 1e-14 * value) or length < 1e-14:
+                if mu * theta.size <= 1e-11 * value or value < 1e-30:
+                    break
+                mu /= 50
+        theta[-1] = (theta[-1] - shift.astype(LONG) @ theta).astype(float)
+        return theta
+
+    def _penalty(self, theta, mu, is_barred):
+        """Return the penalty's value, gradient and curvature, smoothed by a barrier."""
+        value, gradient, curvature = (
+            self.l2 / 2 * theta**2,
+            self.l2 * theta,
+            self.l2 + 0 * theta,
+        )
+        if mu and self.positive:
+            w = np.where(is_barred, theta, 1.0)
+            value = value + is_barred * (self.l1 * w - mu * np.log(w))
+            gradient = gradient + is_barred * (self.l1 - mu / w)
+            curvature = curvature + is_barred * mu / w**2
+        elif mu:
+            s = np.hypot(mu, self.l1 * theta)
+            value = value + s - mu * np.log1p(s / mu)
+            gradient = gradient + self.l1**2 * theta / (mu + s)
+            curvature = curvature + self.l1**2 * (mu / s) / (mu + s)
+        return value.sum(), gradient, curvature
+
+    def is_separable(self):
+        """Whether some direction raises a margin and lowers none."""
+        shift = np.median(self.X, axis=0) * self.is_feature[:, 0] * self.fit_intercept
+        A = self.X - shift
+        for _ in range(3):  # give rows one length, and columns no correlation
+            sizes = np.array([np.median(np.abs(c[c != 0])) if c.any() else 1 for c in A.T])
+            A = A / sizes
+            A = A / np.maximum(np.linalg.norm(A, axis=1, keepdims=True), 1e-300)
+            _, singular, directions = linalg.svd(A, full_matrices=False)
+            change = (
+                directions[singular > 1e-13 * singular[0]].T
+                / singular[singular > 1e-13 * singular[0]]
+            )
+            if self.positive:
+                break
+            A = (A.astype(LONG) @ change).astype(float)
+        own = np.eye(self.n_classes)[self.y]
+        leads = [
+            (own - rival)[self.y != c] for c, rival in enumerate(np.eye(self.n_classes))
+        ]
+        margins = np.vstack(
+            [
+                np.einsum("ij,ic->ijc", A[self.y != c], lead[:, 1:]).reshape(len(lead), -1)
+                for c, lead in enumerate(leads)
+            ]
+        )
+        lower = np.where(self.is_feature[:, 0], 0, -np.inf) if self.positive else -np.inf
+        result = optimize.milp(
+            -margins.sum(axis=0), bounds=(lower, np.inf), constraints=(margins, 0, 1)
+        )
+        return None if result.fun is None else bool(result.fun < -0.5)
+
+
+def _solve_squared(root, diagonal, gradient):
+    """Solve (RᵀR + diag)·x = gradient without forming RᵀR, leaving null directions alone."""
+    stacked = np.vstack([root, np.diag(np.sqrt(diagonal))])
+    scale = np.linalg.norm(stacked, axis=0) + 1e-300
+    triangle = linalg.qr(stacked / scale, mode="r", check_finite=False)[0][: len(scale)]
+    triangle, order = linalg.qr(triangle, mode="r", pivoting=True, check_finite=False)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13)
+    solution, order = np.zeros_like(gradient), order[:rank]
+    solution[order] = linalg.cho_solve(
+        (triangle[:rank, :rank], False), (gradient / scale)[order], check_finite=False
+    )
+    return solution / scale
