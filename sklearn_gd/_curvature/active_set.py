@@ -6,126 +6,171 @@ a Newton step on that face, and stops any coefficient at the end of its interval
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from sklearn_gd._curvature.faces import Faces
+from sklearn_gd._curvature.faces import Face, Faces, MatrixFaces, ProductFaces
+from sklearn_gd._curvature.interior import interior_point
 from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._types import EPS, Array, Floats
 
-# Damping starts here when a face is singular, and is dropped once it is under the least.
-FIRST_DAMPING, LEAST_DAMPING = 1e-4, 1e-10
+# The descent goes on from an unfinished solve, with a fresh gradient and working set.
+MAX_ROUNDS = 200
+# So it is not worth another round of products after one that adds less than this share.
+LEAST_SHARE = 3e-3
+PLAIN_ROUNDS = 10  # these cost about as much as the interior-point method
+MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that turn back
 STEP_LENGTHS = 1.0, 0.5, 0.2, 0.05, 0.01, 1e-3
 
 
-class Solution(NamedTuple):
-    """A move, and the decrease that it brings."""
+class ActiveSet:
+    """Minimises gradient·Δ + ½ΔᵀHΔ + the L1 term at start + Δ.
 
-    move: Floats
-    decrease: float
-    #: Marks the free coefficients, if the move is the exact minimum over them.
-    solved: Array
-    #: The L1 term's slope on those.
-    of_l1: Floats
-
-
-class _Step(NamedTuple):
-    move: Floats
-    change: Floats  # in the gradient
-    gain: float
-    length: float
-    stopped: Array
-
-
-def minimize_by_faces(
-    faces: Faces,
-    penalty: Penalty,
-    start: Floats,
-    gradient: Floats,
-    held: Array,
-    value: float,
-    n_rounds: int,
-) -> Solution:
-    """Minimise gradient·Δ + ½ΔᵀHΔ + the L1 term at start + Δ.
-
-    Entries that are `held` stay, and so do those at rest whose slope is only rounding,
-    which goes by the function's `value`.
+    Entries that are `held` stay. So do those at rest whose slope is only rounding, which
+    goes by the function's `value`.
     """
-    movable = (faces.diagonal > 0) & ~held
-    # Without curvature only the L1 term acts, and it wants zero.
-    move = np.where(movable | held, 0.0, penalty.proximal_move(start, 0 * gradient, 1e300))
-    x, decrease = start + move, -penalty.l1_change(start, move)
-    damping, was_damped = 0.0 if faces.is_exact else LEAST_DAMPING, False
-    on_minimum, n_admitted = False, 1
-    for _ in range(n_rounds):
-        noise = 4 * EPS * np.sqrt((value + move**2 @ faces.diagonal) * faces.diagonal)
-        noise += 100 * EPS * np.abs(gradient)
-        low, high, of_l1 = penalty.piece(x, gradient, noise)
-        slope, free = gradient + of_l1, (low < high) & movable
-        entering = free & ((x == low) | (x == high))
-        if on_minimum and not entering.any():
-            return Solution(move, decrease, free & faces.is_exact, of_l1)
-        if not faces.needs_damping:  # undamped, many entrants at once make a wild step
-            urgency = np.where(entering, slope**2 / faces.diagonal, 0.0)
-            waiting = np.argsort(-urgency)[n_admitted * on_minimum : entering.sum()]
-            free[waiting] = entering[waiting] = False
 
-        newton = _newton(faces, free, entering, slope, of_l1, damping)
-        if newton is None:
-            if was_damped:
-                faces, damping = faces.refined, 0.0
-            else:
-                damping, was_damped = FIRST_DAMPING, True
-            continue
-        if on_minimum and not newton[entering].any():  # their slopes were rounding
-            movable &= ~entering
-            continue
-        ends = np.where(newton > 0, high, low)
-        step = _search(faces, ends - x, slope, newton)
-        if not step.gain > 0:
-            if damping >= 1 or on_minimum:
+    def __init__(
+        self,
+        faces: Faces,
+        penalty: Penalty,
+        start: Floats,
+        gradient: Floats,
+        held: Array,
+        value: float,
+    ) -> None:
+        self._faces, self._penalty, self._start, self._value = faces, penalty, start, value
+        self._movable, self._gradient = (faces.diagonal > 0) & ~held, gradient
+        # Without curvature only the L1 term acts, and it wants zero.
+        to_zero = penalty.proximal_move(start, 0 * gradient, 1e300)
+        self.move = np.where(self._movable | held, 0.0, to_zero)
+        self.decrease = -penalty.l1_change(start, self.move)
+        #: Marks the entries over which the move is the exact minimum.
+        self.solved = np.zeros_like(held)
+        self._x = start + self.move
+        self._find_face()
+
+    def solve_exactly(self, faces: MatrixFaces) -> None:
+        """Take plain rounds while they go well, and then turn to stronger means."""
+        if self._rounds(PLAIN_ROUNDS):
+            return
+        kept = np.flatnonzero(self._movable)
+        x = self._x.copy()
+        x[kept] = interior_point(
+            faces.matrix[np.ix_(kept, kept)],
+            self._penalty.take(kept),
+            x[kept],
+            self._gradient[kept],
+        )
+        self._jump(x)
+        if not self._rounds(PLAIN_ROUNDS):
+            self._faces = faces.refined
+            self._rounds(MAX_ROUNDS, cautious=True)
+
+    def solve_by_products(self, faces: ProductFaces, least_gain: float | None) -> None:
+        """Take rounds until one gains little, or under `least_gain` if that is given."""
+        for _ in range(MAX_ROUNDS):
+            newton = self._newton(self.face.free, n_solves=1)
+            gain, _ = self._advance(newton)
+            if not gain > (least_gain or LEAST_SHARE * self.decrease):
                 break
-            on_minimum, damping = not damping, min(1e3 * damping, 1.0)
-            continue
-        x = np.where(step.stopped, ends, x + step.move)
-        move = np.where(step.stopped, ends - start, move + step.move)
-        gradient, decrease = gradient + step.change, decrease + step.gain
+        if least_gain:  # a proof needs no gradient at all on the border
+            self._advance(self._newton(self.face.free & faces.border, n_solves=1))
 
-        is_whole = step.length == 1 and not step.stopped.any()
-        on_minimum = is_whole and not damping
-        n_admitted = 2 * n_admitted if is_whole else 1
-        if step.length == 1:
-            damping = (
-                damping / 100 if damping > LEAST_DAMPING else damping * (not faces.is_exact)
-            )
-        elif step.length < 0.1 and faces.needs_damping:  # a nearly singular face
-            damping = min(max(100 * damping, 1e-6), 1.0)
-    return Solution(move, decrease, np.zeros_like(held), of_l1)
+    def _rounds(self, count: int, cautious: bool = False) -> bool:
+        """Return whether the minimum was reached.
 
-
-def _newton(
-    faces: Faces, free: Array, entering: Array, slope: Floats, of_l1: Floats, damping: float
-) -> Floats | None:
-    """Return the Newton step. An entrant that it would send the wrong way sits this round out."""
-    while True:
-        newton, index = np.zeros_like(slope), np.flatnonzero(free)
-        if slope[index].any():
+        Many entrants at once make a wild step if columns are nearly dependent. So
+        `cautious` rounds admit a few, and only at the minimum of a face.
+        """
+        on_minimum, n_admitted = False, 1
+        for _ in range(count):
+            free, entering = self.face.free, self._entering
+            if on_minimum and not entering.any():
+                self.solved = free
+                return True
+            if cautious:
+                urgency = np.where(entering, self.face.slope**2 / self._faces.diagonal, 0.0)
+                free = free.copy()
+                free[np.argsort(-urgency)[n_admitted * on_minimum : entering.sum()]] = False
             if (
-                solution := faces.solve(index, slope[index], of_l1[index], damping)
+                newton := self._newton(free, len(free) if cautious else MAX_SOLVES)
             ) is None:
-                return None
-            newton[index] = -solution
-        backwards = entering & (newton * slope > 0)
-        if not (backwards.any() and faces.is_exact):
-            return np.where(backwards, 0.0, newton)
-        free = free & ~backwards
+                return False
+            gain, is_whole = self._advance(newton)
+            if on_minimum and not (gain > 0 and newton[entering].any()):
+                if not cautious:
+                    return False
+                self._movable &= ~(entering & free)  # their slopes were rounding
+                self._find_face()
+            on_minimum = (is_whole and self._is_newton) or not gain > 0
+            n_admitted = 2 * n_admitted if is_whole else 1
+        return False
+
+    def _find_face(self) -> None:
+        x, gradient, diagonal = self._x, self._gradient, self._faces.diagonal
+        noise = 4 * EPS * np.sqrt((self._value + self.move**2 @ diagonal) * diagonal)
+        noise += 100 * EPS * np.abs(gradient)
+        self._low, self._high, of_l1 = self._penalty.piece(x, gradient, noise)
+        free = (self._low < self._high) & self._movable
+        self.face = Face(
+            free, gradient + of_l1, of_l1, noise, self._low - x, self._high - x
+        )
+        self._entering = free & ((x == self._low) | (x == self._high))
+
+    def _newton(self, free: Array, n_solves: int) -> Floats | None:
+        """Return the Newton step. An entrant that it would send the wrong way sits it out."""
+        slope = self.face.slope
+        for _ in range(n_solves):
+            newton, index = np.zeros_like(slope), np.flatnonzero(free)
+            if slope[index].any():
+                solution = self._faces.solve(
+                    Face(index, *(a[index] for a in self.face[1:]))
+                )
+                if solution is None:
+                    return None
+                newton[index] = -solution
+            backwards = self._entering & (newton * slope > 0)
+            self._is_newton = not backwards.any()
+            if self._is_newton:
+                break
+            newton[backwards], free = 0.0, free & ~backwards
+        return newton
+
+    def _advance(self, newton: Floats | None) -> tuple[float, bool]:
+        """Go along a step as far as gains. Return the gain, and whether that was all of it."""
+        if newton is None or not newton.any():
+            return 0.0, True
+        ends = np.where(newton > 0, self._high, self._low)
+        move, change, gain, length, stopped = _search(
+            self._faces, ends - self._x, self.face.slope, newton
+        )
+        if gain > 0:
+            self._x = np.where(stopped, ends, self._x + move)
+            self.move = np.where(stopped, ends - self._start, self.move + move)
+            self._gradient, self.decrease = self._gradient + change, self.decrease + gain
+            self._find_face()
+        return gain, length == 1 and not stopped.any()
+
+    def _jump(self, x: Floats) -> None:
+        """Go to `x`, if that is better."""
+        move = x - self._x
+        change = self._faces.times(move)
+        gain = -move @ (self._gradient + change / 2) - self._penalty.l1_change(
+            self._x, move
+        )
+        if gain > 0:
+            self._x, self.move = x, x - self._start
+            self._gradient, self.decrease = self._gradient + change, self.decrease + gain
+            self._find_face()
 
 
-def _search(faces: Faces, room: Floats, slope: Floats, newton: Floats) -> _Step:
+def _search(
+    faces: Faces, room: Floats, slope: Floats, newton: Floats
+) -> tuple[Floats, Floats, float, float, Array]:
     """Shorten a step, clipped to the `room` that each entry has, until it gains.
 
-    Short of the first end nothing is clipped, so there the best length is known.
+    Return the move, the change in the gradient, the gain, the length and the entries
+    that were stopped. Short of the first end, the best length is known.
     """
     to_end = np.divide(room, newton, out=np.full_like(room, np.inf), where=newton != 0)
     unclipped = min(float(to_end.min()), 1.0)
@@ -135,11 +180,11 @@ def _search(faces: Faces, room: Floats, slope: Floats, newton: Floats) -> _Step:
         move = np.where(to_end <= length, room, length * newton)
         change = faces.times(move)
         if (gain := -float(move @ (slope + change / 2))) > 0:
-            return _Step(move, change, gain, length, to_end <= length)
+            return move, change, gain, length, to_end <= length
     change = faces.times(newton)
     descent, curvature = -float(slope @ newton), float(newton @ change)
     is_inside = curvature * unclipped > max(descent, 0)
     length = max(descent / curvature, 0.0) if is_inside else unclipped
     move = np.where(to_end <= length, room, length * newton)
     gain = length * (descent - length * curvature / 2)
-    return _Step(move, length * change, gain, length, to_end <= length)
+    return move, length * change, gain, length, to_end <= length

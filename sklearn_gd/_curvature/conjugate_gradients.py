@@ -11,16 +11,24 @@ from sklearn_gd._types import Floats
 Operator = Callable[[Floats], Floats]
 
 # On a singular matrix, rounding makes the residual grow again once it is at its least.
-REBOUND = 1e6
+REBOUND = 1e12
+OVERSHOOT = 0.5
 
 
 def conjugate_gradients(
-    times: Operator, precondition: Operator, target: Floats, rtol: float, max_iter: int
+    times: Operator,
+    precondition: Operator,
+    target: Floats,
+    rtol: float,
+    max_iter: int,
+    overshoot: Callable[[Floats], float] | None = None,
 ) -> Floats:
     """Return x for which `times(x)` is near `target`.
 
     SciPy's `cg` measures the residual in the user's units, where one large column
     would hide the rest. This uses the preconditioner's norm.
+
+    It also stops once `overshoot(x)`, which is what x stands to lose, outweighs its gain.
     """
     solution = best = np.zeros_like(target)
     residual, direction = target, precondition(target)
@@ -32,6 +40,8 @@ def conjugate_gradients(
         if not (curvature := float(np.vdot(direction, product))) > 0:
             break
         solution = solution + size / curvature * direction
+        if overshoot and overshoot(solution) > OVERSHOOT * np.vdot(solution, target):
+            return solution
         residual = residual - size / curvature * product
         scaled = precondition(residual)
         before, size = size, float(np.vdot(residual, scaled))

@@ -4,31 +4,42 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.conjugate_gradients import conjugate_gradients
 from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian
-from sklearn_gd._curvature.whitening import Cholesky, Triangle
+from sklearn_gd._curvature.whitening import Cholesky, Triangle, split
 from sklearn_gd._objective.precision import MatrixPrecision, is_in_single_range
-from sklearn_gd._types import Array, Floats
+from sklearn_gd._types import EPS, Array, Floats
 
 # Pivots that leave a Cholesky factor four digits or more, in float32 and in float64.
 LEAST_SINGLE_PIVOT, LEAST_PIVOT = 1e-3, 1e-11
 # Each round of conjugate gradients gains a digit, in at most so many products.
 ROUND_TOLERANCE, MAX_PRODUCTS = 0.1, 200
+DAMPING = 1e-12  # keeps a move along a null direction finite
 # Their preconditioner treats exactly the entries that are this much more curved than the
 # median, at the price of a product each. When products prove slow, it takes more.
 OUTSIZED, MAX_BORDER, THOROUGH_BORDER = 1e4, 32, 128
+
+
+class Face(NamedTuple):
+    """The free coefficients, and what a solve needs to know of each."""
+
+    free: Array
+    slope: Floats
+    of_l1: Floats  # the L1 term's part of the slope
+    noise: Floats  # its rounding
+    down: Floats  # how far the coefficient may move either way
+    up: Floats
 
 
 class Faces(ABC):
     """A semi-definite matrix H."""
 
     diagonal: Floats
-    #: Whether `solve` is exact, and whether it needs damping to cope with a singular face.
-    is_exact = needs_damping = True
     #: The passes over the working columns that it has made.
     n_products = 0
 
@@ -37,18 +48,8 @@ class Faces(ABC):
         """Return H·vector."""
 
     @abstractmethod
-    def solve(
-        self, free: Array, slope: Floats, of_l1: Floats, damping: float
-    ) -> Floats | None:
-        """Solve with the `free` rows and columns, their diagonal raised by a share.
-
-        `of_l1` is the L1 term's part of `slope`. None if the face is too nearly singular.
-        """
-
-    @property
-    def refined(self) -> Faces:
-        """The same matrix in a form whose `solve` never fails."""
-        return self
+    def solve(self, face: Face) -> Floats | None:
+        """Solve for the slope with the free rows and columns. None if they are too singular."""
 
 
 class MatrixFaces(Faces):
@@ -56,29 +57,32 @@ class MatrixFaces(Faces):
 
     def __init__(self, hessian: Hessian, precision: MatrixPrecision) -> None:
         self._hessian = hessian
-        self._matrix = precision.attempt(self._form, hessian.multiplications, hessian.size)
-        self.diagonal = self._matrix.diagonal()
+        self.matrix = precision.attempt(self._form, hessian.multiplications, hessian.size)
+        self.diagonal = self.matrix.diagonal()
         require_range(hessian.data, self.diagonal)
 
     def times(self, vector: Floats) -> Floats:
-        return self._matrix @ vector
+        return self.matrix @ vector
 
-    def solve(
-        self, free: Array, slope: Floats, of_l1: Floats, damping: float
-    ) -> Floats | None:
-        face = self._matrix.take(free, axis=0).take(free, axis=1)
-        face.ravel()[:: len(free) + 1] *= 1 + damping
-        factor = Cholesky.of(face, LEAST_PIVOT)
-        return factor.solve(slope) if factor else None
+    def solve(self, face: Face) -> Floats | None:
+        matrix = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
+        if factor := Cholesky.of(matrix, LEAST_PIVOT):
+            return factor.solve(face.slope)
+        # Duplicate columns do no harm, if to solve for the others leaves them no slope.
+        lines = split(matrix, 0 * face.noise, EPS, LEAST_PIVOT).strong
+        solution, scale = lines @ face.slope @ lines, np.sqrt(matrix.diagonal())
+        error = face.noise + 100 * EPS * scale * (np.abs(solution) @ scale)
+        return solution if (np.abs(face.slope - matrix @ solution) <= error).all() else None
 
     def condition(self, free: Array) -> float:
         """Estimate the condition number of a face."""
-        factor = Cholesky.of(self._matrix[np.ix_(free, free)], 0.0)
+        factor = Cholesky.of(self.matrix[np.ix_(free, free)], 0.0)
         return 1 / factor.least_pivot if factor else np.inf
 
     @cached_property
-    def refined(self) -> Faces:
-        return RootFaces(self._hessian, self._matrix)
+    def refined(self) -> RootFaces:
+        """The same matrix in a form whose `solve` never fails."""
+        return RootFaces(self._hessian, self.matrix)
 
     def _form(self, single: bool) -> Floats | None:
         matrix = self._hessian.matrix(single)
@@ -95,8 +99,6 @@ class MatrixFaces(Faces):
 class RootFaces(Faces):
     """A Hessian held as RᵀR, with R measured on the rows to twice the digits of the matrix."""
 
-    needs_damping = False
-
     def __init__(self, hessian: Hessian, matrix: Floats) -> None:
         self.diagonal = matrix.diagonal()
         self._noise = hessian.noise(self.diagonal)
@@ -105,7 +107,8 @@ class RootFaces(Faces):
     def times(self, vector: Floats) -> Floats:
         return self._root @ vector @ self._root
 
-    def solve(self, free: Array, slope: Floats, of_l1: Floats, damping: float) -> Floats:
+    def solve(self, face: Face) -> Floats:
+        free, slope, of_l1, *_ = face
         columns, noise = self._root[:, free], self._noise[free]
         independent, lines, basis = Triangle.of(columns, noise)
         solution = np.zeros(len(free))
@@ -129,8 +132,6 @@ class RootFaces(Faces):
 class ProductFaces(Faces):
     """A Hessian known by its products, each a pass over the working columns."""
 
-    is_exact = False
-
     def __init__(self, hessian: Hessian, intercepts: Array, thorough: bool) -> None:
         self._hessian = hessian = hessian.stored()
         self.diagonal = hessian.diagonal()
@@ -146,14 +147,18 @@ class ProductFaces(Faces):
         self.n_products += 1
         return self._hessian.times(vector[None, :])[0]  # type: ignore[no-any-return]
 
-    def solve(self, free: Array, slope: Floats, of_l1: Floats, damping: float) -> Floats:
-        inverse, added = self._inverse.on_face(free, self._noise, damping)
+    def solve(self, face: Face) -> Floats:
+        free, slope, _, _, down, up = face
+        inverse, added = self._inverse.on_face(free, self._noise, DAMPING)
         padded = np.zeros(len(self.diagonal))
 
         def times(values: Floats) -> Floats:
             padded[free] = values
             return np.asarray(self.times(padded)[free] + added * values)
 
+        def overshoot(solution: Floats) -> float:
+            return float((solution + np.clip(-solution, down, up)) ** 2 @ inverse.diagonal)
+
         return conjugate_gradients(
-            times, inverse.solve, slope, ROUND_TOLERANCE, MAX_PRODUCTS
+            times, inverse.solve, slope, ROUND_TOLERANCE, MAX_PRODUCTS, overshoot
         )

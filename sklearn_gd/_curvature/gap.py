@@ -39,8 +39,8 @@ class Minimum(NamedTuple):
     solved: Array = False
     #: and gives the gradient that is left on those: minus the L1 term's slope.
     remaining: Array = 0.0
-    #: The passes over X that finding it took.
-    passes: float = 0.0
+    #: The price of the products that finding it took.
+    seconds: float = 0.0
 
 
 class Slack(NamedTuple):

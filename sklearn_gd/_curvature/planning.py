@@ -1,7 +1,4 @@
-"""Which curvature models suit a problem, and roughly what each costs.
-
-Only the ratios between these prices matter, and only to speed.
-"""
+"""Which curvature models suit a problem, from the cheapest to the best."""
 
 from __future__ import annotations
 
@@ -11,6 +8,14 @@ from math import inf
 
 from sklearn_gd._curvature.coupled import Coupler
 from sklearn_gd._curvature.model import Model
+from sklearn_gd._curvature.prices import (
+    CALLS,
+    coupled_seconds,
+    gram_seconds,
+    kernel_seconds,
+    pass_seconds,
+    span_seconds,
+)
 from sklearn_gd._curvature.row_space import RowSpaceModel
 from sklearn_gd._curvature.scaled import Scaler
 from sklearn_gd._curvature.schedule import Option, Schedule
@@ -27,7 +32,6 @@ from sklearn_gd._curvature.working_set import (
     build_working_set,
 )
 from sklearn_gd._data.rows import Rows
-from sklearn_gd._data.sparse import SPARSE_SLOWDOWN
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import SAMPLE_ROWS_PER_COLUMN, DataTerm
 from sklearn_gd._objective.objective import Objective
@@ -39,34 +43,11 @@ MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, an
 # for each class, which is a last resort, may have four times that.
 MAX_SPARE_CELLS = 1 << 23
 
-# Seconds for: a few calls from Python; reading a value from memory, twice over;
-# a stored value in two sparse products; a multiplication in a matrix product.
-CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
-
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
 Whitener = Callable[[Point], Whitened | None]
-
-
-def pass_seconds(data: DataTerm, n_scores: int = 0) -> float:
-    """Price one evaluation of J and its gradient, or the like with `n_scores` lines."""
-    rows, n_scores = data.rows, n_scores or data.rows.n_scores
-    read = SPARSE_READ * (1 + n_scores) / 2 if rows.is_sparse else READ * (4 + n_scores) / 5
-    losses = rows.n_rows * n_scores * data.loss.nanoseconds * 1e-9
-    return CALLS + rows.n_values * read + losses + 40 * n_scores * data.shape[1] * READ
-
-
-def gram_seconds(rows: Rows, width: int | None = None) -> float:
-    """Price building and factoring a Gram matrix, of all columns or of `width`."""
-    width = min(width or rows.n_columns, rows.n_columns)
-    products = rows.n_rows * (width * (width * PRODUCT / 5 + 2 * READ) + 30 * READ)
-    if rows.is_sparse:
-        pairs = rows.n_values**2 / rows.n_rows
-        products = min(products, pairs * SPARSE_SLOWDOWN * PRODUCT)
-        products += 4 * rows.n_values * SPARSE_READ
-    return 2 * CALLS + products + width**2 * (width * PRODUCT + 40 * READ)
 
 
 def gram_in_passes(data: DataTerm) -> float:
@@ -102,7 +83,7 @@ def plan(
             for s in sources
         ]
         if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
-            seconds = 10 * _coupled_seconds(data.rows, MAX_FACE)  # it is built many times
+            seconds = 10 * coupled_seconds(data.rows, MAX_FACE)  # it is built many times
             options.append(Option(seconds, partial(build, data, precision, True), True))
     return Schedule(options[-1:] if best_only else options, step, data.loss.is_quadratic)
 
@@ -113,9 +94,10 @@ def plan_row_space(space: RowSpace) -> Schedule:
     step, rows = pass_seconds(data), data.rows
     build = partial(RowSpaceModel, space, space.kernel())
     options = [Option(step, partial(build, False))]
-    if (n_rows := rows.n_rows) <= MAX_MATRIX:
-        seconds = n_rows * (rows.n_values + n_rows**2) * PRODUCT + 40 * n_rows**2 * READ
-        options.append(Option(seconds + 20 * rows.is_sparse * step, partial(build, True)))
+    if rows.n_rows <= MAX_MATRIX:
+        options.append(
+            Option(kernel_seconds(rows) + 20 * rows.is_sparse * step, partial(build, True))
+        )
     return Schedule(options, step, data.loss.is_quadratic)
 
 
@@ -126,8 +108,9 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
     if width > 2 * rows.n_rows and penalty.uniform_curvature is not None:
         cells = rows.n_rows * width
         if rows.n_rows <= MAX_MATRIX and cells <= max(4 * rows.n_values, MAX_SPARE_CELLS):
-            seconds = 4 * CALLS + cells * (20 * rows.n_rows * PRODUCT + 20 * READ)
-            whiteners.append((data, seconds, partial(whiten_row_span, objective)))
+            whiteners.append(
+                (data, span_seconds(rows), partial(whiten_row_span, objective))
+            )
             width = rows.n_rows + n_scores
     elif width <= MAX_MATRIX:
         precision = MatrixPrecision()
@@ -146,7 +129,7 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
     if not data.lines_share_hessian and side <= MAX_MATRIX:
         options += [
             Option(
-                seconds + _coupled_seconds(source.rows, side),
+                seconds + coupled_seconds(source.rows, side),
                 Coupler(objective, whiten),
                 source is data,
             )
@@ -200,10 +183,6 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
 
 def _spare_cells(rows: Rows) -> int:
     return max(rows.n_values, MAX_SPARE_CELLS)
-
-
-def _coupled_seconds(rows: Rows, side: int) -> float:
-    return 2 * CALLS + side * (rows.n_rows + side / 2) * (side * PRODUCT / 3 + 4 * READ)
 
 
 def _model(objective: Objective, whiten: Whitener, point: Point) -> Model | None:

@@ -58,6 +58,8 @@ class Preconditioned(Model):
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, source = self.objective, self.hessian.data
+        if source.loss.is_quadratic and not self.is_iterative:
+            return Proof(self.expected_gap(point, minimum, slack))  # as any slope is allowed
         if self.border is not None:
             chosen = np.zeros(point.theta.shape, dtype=bool)
             chosen[:, self.border.border] = chosen[:, -1] = True

@@ -62,7 +62,7 @@ class Schedule:
 
     def review(self, point: Point, minimum: Minimum, target: float) -> bool:
         """Build a new model if that should bring the predicted decrease to `target` sooner."""
-        step_seconds = self._step_seconds * (1 + minimum.passes)
+        step_seconds = self._step_seconds + minimum.seconds
         self._spent += step_seconds
         better = range(self.level + 1, len(self._options))
         level = max(
@@ -70,7 +70,7 @@ class Schedule:
             default=self.level,
         )
         option, age = self._options[level], len(self._decreases)
-        if self._built_at is None or (age < 2 and not minimum.passes):
+        if self._built_at is None or (age < 2 and not minimum.seconds):
             return False
         if level == self.level:
             has_moved = (

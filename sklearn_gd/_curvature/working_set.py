@@ -9,16 +9,17 @@ from copy import copy
 
 import numpy as np
 
-from sklearn_gd._curvature.active_set import minimize_by_faces
-from sklearn_gd._curvature.faces import Faces, MatrixFaces, ProductFaces
+from sklearn_gd._curvature.active_set import ActiveSet
+from sklearn_gd._curvature.faces import MatrixFaces, ProductFaces
 from sklearn_gd._curvature.gap import Minimum, Proof, Slack, duality_gap, gap_at_rest
 from sklearn_gd._curvature.hessian import exact_hessian
 from sklearn_gd._curvature.model import Model
+from sklearn_gd._curvature.prices import pass_seconds
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
-from sklearn_gd._types import Array, Floats
+from sklearn_gd._types import EPS, Array, Floats
 
 FIRST_SIZE = 128  # a matrix of this side costs about a pass
 ALL_WORKING = 300  # so few dense columns cost less to keep than to pick out
@@ -28,13 +29,13 @@ TIE = 1e-10  # duplicate columns differ in gradient only by rounding, which is b
 MAX_FACE, MAX_THOROUGH_FACE = 1500, 4096
 # Sparse products are so cheap that a matrix pays only up to this side, or this much work.
 MAX_SPARSE_FACE, MAX_SPARSE_WORK = 300, 1e9
-# Rounds of the active-set method. After these the descent goes on from where it got to,
-# with a fresh gradient and working set. A round of products gains about a digit.
-EXACT_ROUNDS, INEXACT_ROUNDS, SHARP_ROUNDS = 200, 4, 40
+L1_PROOF_SHARE = 1e-4  # on text, the gap is about 50 times the root of the decrease left
 
 
 class WorkingSetModel(Model):
     """The Hessian on the `working` entries of θ, which include the intercepts."""
+
+    _least_gain: float | None = None
 
     def __init__(
         self,
@@ -57,18 +58,15 @@ class WorkingSetModel(Model):
         self._penalty, size = objective.penalty.take(columns), len(columns)
 
         hessian = self.hessian.restricted(entries.ravel())
-        self._share_of_pass = hessian.data.rows.n_values / max(
-            objective.data.rows.n_values, 1
-        )
+        self._product_seconds = pass_seconds(hessian.data, len(entries))
         is_cheap = size <= MAX_SPARSE_FACE or rows.n_rows * size**2 <= MAX_SPARSE_WORK
-        self._faces: Faces
+        self._faces: MatrixFaces | ProductFaces
         if (thorough and size <= MAX_THOROUGH_FACE) or (
             size <= MAX_FACE and (is_cheap or not rows.is_sparse)
         ):
             self._faces = MatrixFaces(hessian, precision)
         else:
             self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
-        self._n_rounds = EXACT_ROUNDS if self._faces.is_exact else INEXACT_ROUNDS
         self.diagonal = self._spread(self._faces.diagonal)
         if rows.eps > rows.finest_eps and isinstance(self._faces, MatrixFaces):
             self.condition = self._faces.condition(np.flatnonzero(self._faces.diagonal))
@@ -79,6 +77,9 @@ class WorkingSetModel(Model):
         return not (wanted & ~self._working).any()
 
     def minimum(self, point: Point) -> Minimum:
+        return self._minimum(point, self._least_gain)
+
+    def _minimum(self, point: Point, least_gain: float | None) -> Minimum:
         (data, penalty), faces = self._objective, self._faces
         theta, before = point.theta, faces.n_products
         move, remaining = np.zeros((2, *theta.shape))
@@ -101,15 +102,13 @@ class WorkingSetModel(Model):
             value = (
                 point.value if len(self._groups) == 1 else 0.0
             )  # a line's own is unknown
-            solution = minimize_by_faces(
-                faces,
-                self._penalty,
-                start,
-                gradient,
-                held[lines][chosen],
-                value,
-                self._n_rounds,
+            solution = ActiveSet(
+                faces, self._penalty, start, gradient, held[lines][chosen], value
             )
+            if isinstance(faces, MatrixFaces):
+                solution.solve_exactly(faces)
+            else:
+                solution.solve_by_products(faces, least_gain)
             # Two moves that cancel a coefficient must add up to exactly that.
             total = move[lines][chosen] + solution.move
             move[lines][chosen] = np.where(
@@ -117,15 +116,15 @@ class WorkingSetModel(Model):
             )
             solved[lines][chosen], remaining[lines][chosen] = (
                 solution.solved,
-                -solution.of_l1,
+                -solution.face.of_l1,
             )
             decrease += solution.decrease
         if held.any():  # a column's gradients add up to zero
             known = held & (solved | held).all(axis=0)
             remaining = np.where(known, -np.sum(remaining * solved, axis=0), remaining)
             solved |= known
-        passes = (faces.n_products - before) * self._share_of_pass
-        return Minimum(move, decrease, solved, remaining, passes)
+        seconds = (faces.n_products - before) * self._product_seconds
+        return Minimum(move, decrease, solved, remaining, seconds)
 
     def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
         if not self.covers(point):  # the gain that waits outside is unknown
@@ -135,20 +134,19 @@ class WorkingSetModel(Model):
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, diagonal = self._objective, self.diagonal
-        if isinstance(self._faces, ProductFaces) and self._n_rounds == INEXACT_ROUNDS:
-            border = self._spread(self._faces.border) > 0
-            return border_proof(
-                objective, self.hessian.data, point, border, slack, diagonal
-            )
-        return gap_at_rest(objective.penalty, point, slack, diagonal) or duality_gap(
-            objective, point, self.hessian, minimum, slack, diagonal
-        )
+        if proof := gap_at_rest(objective.penalty, point, slack, diagonal):
+            return proof
+        if isinstance(self._faces, ProductFaces) and self._least_gain is None:
+            # The gap is as large as the gradient that a move leaves, not as its square.
+            share = L1_PROOF_SHARE * slack.gap / point.value * objective.penalty.has_l1
+            minimum = self._minimum(point, slack.gap * max(share, slack.flatness))
+        return duality_gap(objective, point, self.hessian, minimum, slack, diagonal)
 
     def sharpened(self, point: Point, n_products: int) -> Model | None:
-        if self._faces.is_exact:
+        if isinstance(self._faces, MatrixFaces):
             return None
         sharper = copy(self)
-        sharper._n_rounds = SHARP_ROUNDS
+        sharper._least_gain = EPS**2 * point.value
         return sharper
 
     def _spread(self, values: Array) -> Floats:

@@ -103,6 +103,10 @@ def read_training_set(
 
         parts = DaskPieces.of(read, X, y, sample_weight, threads)
     else:
+        if is_dask(y) or is_dask(sample_weight):
+            from sklearn_gd._data.dask_pairing import computed_beside
+
+            y, sample_weight = computed_beside(X, y, sample_weight)
         parts = LocalPieces([read(X, y, sample_weight)], threads)
     (summaries,) = parts.reduce(_summarize)
     if not summaries:

@@ -155,6 +155,11 @@ class Penalty:
         high = np.where(slope < 0, np.minimum(upper, 0.0), upper)
         return np.where(falls, low, theta), np.where(rises, high, theta), slope
 
+    def sides(self) -> tuple[Floats, Array]:
+        """Return the L1 strengths and, where zero is special, mark the sides that are open."""
+        is_special = (self._l1 > 0) | (self._lower == 0) | (self._upper == 0)
+        return self._l1, np.stack([self._upper > 0, self._lower < 0]) & is_special
+
     def best_shift(self, theta: Floats) -> Floats:
         """Return what to take from all lines of each column to lower a pure L1 term.
 

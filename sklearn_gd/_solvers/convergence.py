@@ -13,9 +13,7 @@ from sklearn_gd._types import EPS, Floats
 
 # Values times scores, up to which more steps cost next to nothing, and little.
 TINY, SMALL = 5000, 100_000
-# The squared gradient, in units of its own rounding, to which a descent reliably gets.
-REACHABLE = 100.0
-USUAL_SIZE = 1e3  # of θ, in units of J, when no large terms cancel and the fit is not exact
+GRADIENT_ROUNDING = 4.0  # the squared gradient that rounding can leave, over eps²·2J
 MAX_FLATNESS = 1e-8  # beyond this, a curvature that is merely granted would prove nothing
 
 
@@ -46,10 +44,9 @@ class Tolerance(NamedTuple):
     def slack(self, point: Point, size: float, size_of_move: float = 0.0) -> Slack:
         """Return what a proof must show, given the `size` of θ and of the move it rests on."""
         gap = self.tol * max(point.value, self.floor) + self.eps**2 * size
-        # The rounding of θx only disturbs the targets. A move can make up for it, but that
-        # takes passes, so a little of it is let through.
-        terms = point.value + size_of_move + min(size, USUAL_SIZE * point.value)
-        hidden = REACHABLE * self.eps**2 * terms / gap if gap else 0.0
+        # The rounding of θx counts for nothing here. It only disturbs the targets, and a
+        # move can make up for that.
+        hidden = GRADIENT_ROUNDING * self.eps**2 * (point.value + size_of_move) / gap if gap else 0.0
         return Slack(gap, min(max(self.tol**3, hidden), max(self.tol, MAX_FLATNESS)))
 
     def aimed_gap(self, point: Point, size: float) -> float:

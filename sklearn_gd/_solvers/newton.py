@@ -14,7 +14,7 @@ from sklearn_gd._descent.directions import LBFGS
 from sklearn_gd._descent.loop import Descent, Function, Observer, Outcome, Point, descend
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import single_suffices
-from sklearn_gd._solvers.convergence import REACHABLE, Tolerance, size_of
+from sklearn_gd._solvers.convergence import Tolerance, size_of
 from sklearn_gd._types import Floats
 
 # Steps that may go by without progress before we settle for `tol` and not the aim, and
@@ -23,6 +23,7 @@ PATIENCE, LAST_PATIENCE, PATIENT_SHARE = 3, 5, 0.2
 # After a proof fails, the next waits until the expected gap has shrunk by the factor that
 # was missing, but by no more than this: a proof can improve all at once.
 MAX_WAIT = 1e-4
+REACHABLE = 100.0  # the decrease, in units of its own rounding, that steps reliably get to
 # The products that a sharpened model may use: beyond twice the steps so far, while there
 # is a better model to turn to, and in all when there is not.
 FIRST_PRODUCTS, LAST_PRODUCTS = 50, 2000

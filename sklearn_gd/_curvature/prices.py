@@ -1,0 +1,49 @@
+"""Roughly how long things take. Only the ratios matter, and only to speed."""
+
+from __future__ import annotations
+
+from sklearn_gd._data.rows import Rows
+from sklearn_gd._data.sparse import SPARSE_SLOWDOWN
+from sklearn_gd._objective.data_term import DataTerm
+
+# Seconds for: a few calls from Python; reading a value from memory, twice over;
+# a stored value in two sparse products; a multiplication in a matrix product.
+CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
+
+
+def pass_seconds(data: DataTerm, n_scores: int = 0) -> float:
+    """Price one evaluation of J and its gradient, or the like with `n_scores` lines."""
+    rows, n_scores = data.rows, n_scores or data.rows.n_scores
+    read = SPARSE_READ * (1 + n_scores) / 2 if rows.is_sparse else READ * (4 + n_scores) / 5
+    losses = rows.n_rows * n_scores * data.loss.nanoseconds * 1e-9
+    return CALLS + rows.n_values * read + losses + 40 * n_scores * data.shape[1] * READ
+
+
+def gram_seconds(rows: Rows, width: int | None = None) -> float:
+    """Price building and factoring a Gram matrix, of all columns or of `width`."""
+    width = min(width or rows.n_columns, rows.n_columns)
+    products = rows.n_rows * (width * (width * PRODUCT / 5 + 2 * READ) + 30 * READ)
+    if rows.is_sparse:
+        pairs = rows.n_values**2 / rows.n_rows
+        products = min(products, pairs * SPARSE_SLOWDOWN * PRODUCT)
+        products += 4 * rows.n_values * SPARSE_READ
+    return 2 * CALLS + products + width**2 * (width * PRODUCT + 40 * READ)
+
+
+def coupled_seconds(rows: Rows, side: int) -> float:
+    """Price a dense Hessian of this side, for lines of θ that interact."""
+    return 2 * CALLS + side * (rows.n_rows + side / 2) * (side * PRODUCT / 3 + 4 * READ)
+
+
+def span_seconds(rows: Rows) -> float:
+    """Price an orthonormal basis of few rows, and its whitening."""
+    return 4 * CALLS + rows.n_rows * rows.n_columns * (
+        20 * rows.n_rows * PRODUCT + 20 * READ
+    )
+
+
+def kernel_seconds(rows: Rows) -> float:
+    """Price forming and factoring XXᵀ."""
+    return rows.n_rows * (
+        (rows.n_values + rows.n_rows**2) * PRODUCT + 40 * rows.n_rows * READ
+    )
