@@ -19,14 +19,17 @@ MAX_ROUNDS = 200
 LEAST_SHARE = 3e-3
 PLAIN_ROUNDS = 10  # these cost about as much as the interior-point method
 MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that turn back
+FORGIVEN = (
+    8  # times the rounding at which a coefficient enters; a solve may leave that much
+)
 STEP_LENGTHS = 1.0, 0.5, 0.2, 0.05, 0.01, 1e-3
 
 
 class ActiveSet:
     """Minimises gradient·Δ + ½ΔᵀHΔ + the L1 term at start + Δ.
 
-    Entries that are `held` stay. So do those at rest whose slope is only rounding, which
-    goes by the function's `value`.
+    A slope is put down to rounding by the function's `value`. Each column of `flat` lists
+    entries along whose sum the quadratic does not change.
     """
 
     def __init__(
@@ -35,36 +38,47 @@ class ActiveSet:
         penalty: Penalty,
         start: Floats,
         gradient: Floats,
-        held: Array,
+        flat: Array | None,
         value: float,
     ) -> None:
         self._faces, self._penalty, self._start, self._value = faces, penalty, start, value
-        self._movable, self._gradient = (faces.diagonal > 0) & ~held, gradient
+        self._movable, self._flat = faces.diagonal > 0, flat
         # Without curvature only the L1 term acts, and it wants zero.
-        to_zero = penalty.proximal_move(start, 0 * gradient, 1e300)
-        self.move = np.where(self._movable | held, 0.0, to_zero)
+        self.move = np.where(
+            self._movable, 0.0, penalty.proximal_move(start, 0 * gradient, 1e300)
+        )
         self.decrease = -penalty.l1_change(start, self.move)
-        #: Marks the entries over which the move is the exact minimum.
-        self.solved = np.zeros_like(held)
-        self._x = start + self.move
+        #: The quadratic's gradient after the move.
+        self.gradient = self._first_gradient = gradient
+        self._x, self._measured_at = start + self.move, self.move
+        self._flat_penalty = None if flat is None else penalty.take(flat[0])
         self._find_face()
 
     def solve_exactly(self, faces: MatrixFaces) -> None:
         """Take plain rounds while they go well, and then turn to stronger means."""
-        if self._rounds(PLAIN_ROUNDS):
-            return
-        kept = np.flatnonzero(self._movable)
-        x = self._x.copy()
-        x[kept] = interior_point(
-            faces.matrix[np.ix_(kept, kept)],
-            self._penalty.take(kept),
-            x[kept],
-            self._gradient[kept],
-        )
-        self._jump(x)
-        if not self._rounds(PLAIN_ROUNDS):
+        if not (is_done := self._rounds(PLAIN_ROUNDS)):
+            kept, x = np.flatnonzero(self._movable), self._x.copy()
+            matrix, penalty = faces.matrix[np.ix_(kept, kept)], self._penalty.take(kept)
+            x[kept] = interior_point(matrix, penalty, x[kept], self.gradient[kept])
+            self._jump(x)
+            is_done = self._rounds(PLAIN_ROUNDS)
+        if not is_done:
             self._faces = faces.refined
             self._rounds(MAX_ROUNDS, cautious=True)
+            # A long move along a weak direction leaves rounding that could hide another.
+            self.gradient = (
+                self._first_gradient + faces.hessian.times(self.move[None, :])[0]
+            )
+            self._measured_at = self.move
+            self._find_face()
+            self._rounds(MAX_ROUNDS, cautious=True)
+        at_rest, noise = (
+            self._penalty.nearest_at_rest(self._x, self.gradient),
+            FORGIVEN * self.face.noise,
+        )
+        self.gradient = np.minimum(
+            np.maximum(at_rest, self.gradient - noise), self.gradient + noise
+        )
 
     def solve_by_products(self, faces: ProductFaces, least_gain: float | None) -> None:
         """Take rounds until one gains little, or under `least_gain` if that is given."""
@@ -86,7 +100,6 @@ class ActiveSet:
         for _ in range(count):
             free, entering = self.face.free, self._entering
             if on_minimum and not entering.any():
-                self.solved = free
                 return True
             if cautious:
                 urgency = np.where(entering, self.face.slope**2 / self._faces.diagonal, 0.0)
@@ -107,11 +120,34 @@ class ActiveSet:
         return False
 
     def _find_face(self) -> None:
-        x, gradient, diagonal = self._x, self._gradient, self._faces.diagonal
-        noise = 4 * EPS * np.sqrt((self._value + self.move**2 @ diagonal) * diagonal)
+        flat = self._flat
+        if (
+            self._flat_penalty
+            and (shift := self._flat_penalty.best_shift(self._x[flat])).any()
+        ):
+            self.decrease -= self._flat_penalty.l1_change(self._x[flat], -shift)
+            self._x[flat] -= shift
+            self.move = self.move.copy()
+            self.move[flat] = np.where(
+                self._x[flat] == 0, -self._start[flat], self.move[flat] - shift
+            )
+        x, gradient, diagonal = self._x, self.gradient, self._faces.diagonal
+        noise = (
+            4
+            * EPS
+            * np.sqrt(
+                (self._value + (self.move - self._measured_at) ** 2 @ diagonal) * diagonal
+            )
+        )
         noise += 100 * EPS * np.abs(gradient)
         self._low, self._high, of_l1 = self._penalty.piece(x, gradient, noise)
         free = (self._low < self._high) & self._movable
+        if flat is not None:  # hold one entry still: a zero that is nearly content, if any
+            flat = flat[:, free[flat].all(axis=0)]
+            unrest = np.where(x == 0, np.abs(gradient + of_l1) * (of_l1 != 0), np.inf)
+            free[
+                np.take_along_axis(flat, np.argmin(unrest[flat], axis=0)[None, :], axis=0)
+            ] = False
         self.face = Face(
             free, gradient + of_l1, of_l1, noise, self._low - x, self._high - x
         )
@@ -147,7 +183,7 @@ class ActiveSet:
         if gain > 0:
             self._x = np.where(stopped, ends, self._x + move)
             self.move = np.where(stopped, ends - self._start, self.move + move)
-            self._gradient, self.decrease = self._gradient + change, self.decrease + gain
+            self.gradient, self.decrease = self.gradient + change, self.decrease + gain
             self._find_face()
         return gain, length == 1 and not stopped.any()
 
@@ -155,12 +191,10 @@ class ActiveSet:
         """Go to `x`, if that is better."""
         move = x - self._x
         change = self._faces.times(move)
-        gain = -move @ (self._gradient + change / 2) - self._penalty.l1_change(
-            self._x, move
-        )
+        gain = -move @ (self.gradient + change / 2) - self._penalty.l1_change(self._x, move)
         if gain > 0:
             self._x, self.move = x, x - self._start
-            self._gradient, self.decrease = self._gradient + change, self.decrease + gain
+            self.gradient, self.decrease = self.gradient + change, self.decrease + gain
             self._find_face()
 
 

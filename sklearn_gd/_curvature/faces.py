@@ -56,7 +56,7 @@ class MatrixFaces(Faces):
     """A Hessian held in full."""
 
     def __init__(self, hessian: Hessian, precision: MatrixPrecision) -> None:
-        self._hessian = hessian
+        self.hessian = hessian
         self.matrix = precision.attempt(self._form, hessian.multiplications, hessian.size)
         self.diagonal = self.matrix.diagonal()
         require_range(hessian.data, self.diagonal)
@@ -82,13 +82,13 @@ class MatrixFaces(Faces):
     @cached_property
     def refined(self) -> RootFaces:
         """The same matrix in a form whose `solve` never fails."""
-        return RootFaces(self._hessian, self.matrix)
+        return RootFaces(self.hessian, self.matrix)
 
     def _form(self, single: bool) -> Floats | None:
-        matrix = self._hessian.matrix(single)
+        matrix = self.hessian.matrix(single)
         if not single:
             return matrix
-        size = len(matrix) - (not self._hessian.data.fit_intercept)
+        size = len(matrix) - (not self.hessian.data.fit_intercept)
         live = matrix[:size, :size]
         serves = is_in_single_range(live.diagonal()) and Cholesky.of(
             live, LEAST_SINGLE_PIVOT
@@ -161,4 +161,4 @@ class ProductFaces(Faces):
 
         return conjugate_gradients(
             times, inverse.solve, slope, ROUND_TOLERANCE, MAX_PRODUCTS, overshoot
-        )
+        )[0]

@@ -35,9 +35,9 @@ class Minimum(NamedTuple):
     move: Floats
     #: The decrease in J that the model predicts.
     decrease: float
-    #: Marks the entries of θ on which the move solves the Hessian's equations exactly,
+    #: Marks the entries of θ on which the model knows its gradient after the move,
     solved: Array = False
-    #: and gives the gradient that is left on those: minus the L1 term's slope.
+    #: and gives that gradient.
     remaining: Array = 0.0
     #: The price of the products that finding it took.
     seconds: float = 0.0

@@ -37,8 +37,10 @@ class Model(ABC):
         """Whether the model includes every coefficient that should move from here."""
         return True
 
-    def sharpened(self, point: Point, n_products: int) -> Model | None:
-        """Return an inexact model's last resort: Newton's own move, by conjugate gradients.
+    def newton_minimum(
+        self, point: Point, slack: Slack, n_products: int
+    ) -> tuple[Minimum, Proof] | None:
+        """An inexact model's last resort: Newton's own move by conjugate gradients, and its proof.
 
         The gradient at `point` stays fixed meanwhile, so its rounding cannot hold that up.
         """

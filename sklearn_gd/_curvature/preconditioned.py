@@ -17,6 +17,8 @@ from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._types import Floats
 
+SPARE = 0.01  # the share of what a proof allows, to which conjugate gradients solve
+
 
 @dataclass
 class Preconditioned(Model):
@@ -30,8 +32,6 @@ class Preconditioned(Model):
     condition: float = 1.0
     is_full_rank: bool = False
     keeps_least_norm: bool = False
-    #: Whether `solve` is by conjugate gradients, which come near but promise nothing.
-    is_iterative: bool = False
 
     def minimum(self, point: Point) -> Minimum:
         gradient = point.gradient
@@ -42,8 +42,7 @@ class Preconditioned(Model):
             n_classes = len(gradient)
             move = self.solve(gradient.sum(axis=0) / n_classes - gradient)
             move -= (move + point.theta).sum(axis=0) / n_classes
-        is_solved = self.border is None and not self.is_iterative
-        return Minimum(move, abs(float(np.vdot(move, gradient))) / 2, is_solved)
+        return Minimum(move, abs(float(np.vdot(move, gradient))) / 2, self.border is None)
 
     def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
         data, penalty = self.objective
@@ -58,39 +57,39 @@ class Preconditioned(Model):
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, source = self.objective, self.hessian.data
-        if source.loss.is_quadratic and not self.is_iterative:
-            return Proof(self.expected_gap(point, minimum, slack))  # as any slope is allowed
+        if source.loss.is_quadratic:
+            return Proof(
+                self.expected_gap(point, minimum, slack)
+            )  # as any slope is allowed
         if self.border is not None:
             chosen = np.zeros(point.theta.shape, dtype=bool)
             chosen[:, self.border.border] = chosen[:, -1] = True
             return border_proof(objective, source, point, chosen, slack, self.diagonal)
-        if (
-            source.loss.is_quadratic and minimum.solved
-        ):  # any slope is allowed, so no row need be checked
-            return Proof(self.expected_gap(point, minimum, slack))
         return duality_gap(objective, point, self.hessian, minimum, slack, self.diagonal)
 
-    def sharpened(self, point: Point, n_products: int) -> Model | None:
+    def newton_minimum(
+        self, point: Point, slack: Slack, n_products: int
+    ) -> tuple[Minimum, Proof] | None:
         if self.border is None:
             return None
-        data, penalty = self.objective
+        (data, penalty), gradient = self.objective, point.gradient
         hessian = exact_hessian(data, point.theta, penalty.curvature).stored()
-
-        def solve(gradient: Floats) -> Floats:
-            rtol = (
-                data.rows.eps
-                * (point.value / np.vdot(gradient, self.solve_centred(gradient))) ** 0.5
-            )
-            return conjugate_gradients(
-                hessian.times_move,
-                self.solve_centred,
-                gradient,
-                min(rtol, 1e-3),
-                n_products,
-            )
-
-        return Preconditioned(
-            self.objective, hessian, self.diagonal, solve, is_iterative=True
+        wanted = (
+            SPARE
+            * slack.flatness
+            * slack.gap
+            / np.vdot(gradient, self.solve_centred(gradient))
+        )
+        move, left = conjugate_gradients(
+            hessian.times_move,
+            self.solve_centred,
+            -gradient,
+            min(wanted, SPARE) ** 0.5,
+            n_products,
+        )
+        minimum = Minimum(move, -float(np.vdot(move, gradient)) / 2, True, -left)
+        return minimum, duality_gap(
+            self.objective, point, hessian, minimum, slack, self.diagonal
         )
 
     def solve_centred(self, gradient: Floats) -> Floats:

@@ -5,8 +5,6 @@ Most coefficients are zero and stay so, and the model covers only a working set 
 
 from __future__ import annotations
 
-from copy import copy
-
 import numpy as np
 
 from sklearn_gd._curvature.active_set import ActiveSet
@@ -19,7 +17,7 @@ from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
-from sklearn_gd._types import EPS, Array, Floats
+from sklearn_gd._types import Array, Floats
 
 FIRST_SIZE = 128  # a matrix of this side costs about a pass
 ALL_WORKING = 300  # so few dense columns cost less to keep than to pick out
@@ -34,8 +32,6 @@ L1_PROOF_SHARE = 1e-4  # on text, the gap is about 50 times the root of the decr
 
 class WorkingSetModel(Model):
     """The Hessian on the `working` entries of θ, which include the intercepts."""
-
-    _least_gain: float | None = None
 
     def __init__(
         self,
@@ -68,6 +64,12 @@ class WorkingSetModel(Model):
         else:
             self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
         self.diagonal = self._spread(self._faces.diagonal)
+        self._flat = None
+        if source.loss.is_shift_invariant:
+            positions = np.cumsum(working).reshape(working.shape) - 1
+            self._flat = positions[
+                :, working.all(axis=0) & (objective.penalty.curvature == 0)
+            ]
         if rows.eps > rows.finest_eps and isinstance(self._faces, MatrixFaces):
             self.condition = self._faces.condition(np.flatnonzero(self._faces.diagonal))
 
@@ -76,55 +78,23 @@ class WorkingSetModel(Model):
         wanted |= point.theta != 0
         return not (wanted & ~self._working).any()
 
-    def minimum(self, point: Point) -> Minimum:
-        return self._minimum(point, self._least_gain)
-
-    def _minimum(self, point: Point, least_gain: float | None) -> Minimum:
-        (data, penalty), faces = self._objective, self._faces
-        theta, before = point.theta, faces.n_products
-        move, remaining = np.zeros((2, *theta.shape))
-        solved, held = np.zeros((2, *theta.shape), dtype=bool)
-        decrease = 0.0
-        if data.loss.is_shift_invariant:
-            # A column whose every class could move has a direction that the loss cannot
-            # see. Go along it to the least penalty, and then hold one class still.
-            flat = np.flatnonzero(self._working.all(axis=0) & (penalty.curvature == 0))
-            own = penalty.take(flat)
-            move[:, flat] = -own.best_shift(theta[:, flat])
-            decrease, theta = -own.l1_change(theta[:, flat], move[:, flat]), theta + move
-            still = own.best_held(
-                theta[:, flat], point.gradient[:, flat], self.diagonal[:, flat]
-            )
-            held[still, flat] = True
+    def minimum(self, point: Point, least_gain: float | None = None) -> Minimum:
+        """`least_gain` is how far to solve with a Hessian that is known by its products."""
+        faces, before, decrease = self._faces, self._faces.n_products, 0.0
+        move, remaining = np.zeros((2, *point.theta.shape))
+        value = point.value if len(self._groups) == 1 else 0.0  # a line's own is unknown
         for lines in self._groups:
             chosen = self._working[lines]
-            start, gradient = theta[lines][chosen], point.gradient[lines][chosen]
-            value = (
-                point.value if len(self._groups) == 1 else 0.0
-            )  # a line's own is unknown
-            solution = ActiveSet(
-                faces, self._penalty, start, gradient, held[lines][chosen], value
-            )
+            start, gradient = point.theta[lines][chosen], point.gradient[lines][chosen]
+            search = ActiveSet(faces, self._penalty, start, gradient, self._flat, value)
             if isinstance(faces, MatrixFaces):
-                solution.solve_exactly(faces)
+                search.solve_exactly(faces)
             else:
-                solution.solve_by_products(faces, least_gain)
-            # Two moves that cancel a coefficient must add up to exactly that.
-            total = move[lines][chosen] + solution.move
-            move[lines][chosen] = np.where(
-                start + solution.move == 0, -point.theta[lines][chosen], total
-            )
-            solved[lines][chosen], remaining[lines][chosen] = (
-                solution.solved,
-                -solution.face.of_l1,
-            )
-            decrease += solution.decrease
-        if held.any():  # a column's gradients add up to zero
-            known = held & (solved | held).all(axis=0)
-            remaining = np.where(known, -np.sum(remaining * solved, axis=0), remaining)
-            solved |= known
+                search.solve_by_products(faces, least_gain)
+            move[lines][chosen], remaining[lines][chosen] = search.move, search.gradient
+            decrease += search.decrease
         seconds = (faces.n_products - before) * self._product_seconds
-        return Minimum(move, decrease, solved, remaining, seconds)
+        return Minimum(move, decrease, self._working, remaining, seconds)
 
     def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
         if not self.covers(point):  # the gain that waits outside is unknown
@@ -136,18 +106,21 @@ class WorkingSetModel(Model):
         objective, diagonal = self._objective, self.diagonal
         if proof := gap_at_rest(objective.penalty, point, slack, diagonal):
             return proof
-        if isinstance(self._faces, ProductFaces) and self._least_gain is None:
+        if isinstance(self._faces, ProductFaces):
             # The gap is as large as the gradient that a move leaves, not as its square.
             share = L1_PROOF_SHARE * slack.gap / point.value * objective.penalty.has_l1
-            minimum = self._minimum(point, slack.gap * max(share, slack.flatness))
+            minimum = self.minimum(point, slack.gap * max(share, slack.flatness))
         return duality_gap(objective, point, self.hessian, minimum, slack, diagonal)
 
-    def sharpened(self, point: Point, n_products: int) -> Model | None:
+    def newton_minimum(
+        self, point: Point, slack: Slack, n_products: int
+    ) -> tuple[Minimum, Proof] | None:
         if isinstance(self._faces, MatrixFaces):
             return None
-        sharper = copy(self)
-        sharper._least_gain = EPS**2 * point.value
-        return sharper
+        minimum = self.minimum(point, slack.gap * slack.flatness / 100)
+        return minimum, duality_gap(
+            self._objective, point, self.hessian, minimum, slack, self.diagonal
+        )
 
     def _spread(self, values: Array) -> Floats:
         """Lay out a value for each working entry in the shape of θ."""
@@ -206,6 +179,4 @@ def _choose(objective: Objective, point: Point) -> Array:
             np.argpartition(np.where(in_use, -np.inf, -violation), size, axis=None)[:size]
         ] = True
         working[:, :-1] = chosen.reshape(in_use.shape)
-    if data.loss.is_shift_invariant:  # a shift of the column would move all of its classes
-        working[:, 2 * working.sum(axis=0) > len(working)] = True
     return working

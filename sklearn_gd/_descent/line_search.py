@@ -42,6 +42,8 @@ class LineSearch:
         short, long, length = 0.0, inf, 1.0
         best = None
         for attempt in range(MAX_TRIALS):
+            if not length:
+                break
             trial = self.function(point.theta + (move if length == 1 else length * move))
             rise = trial.value - point.value
             end_slope = float(np.vdot(trial.gradient, move)) + extra

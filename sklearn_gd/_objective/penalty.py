@@ -155,28 +155,27 @@ class Penalty:
         high = np.where(slope < 0, np.minimum(upper, 0.0), upper)
         return np.where(falls, low, theta), np.where(rises, high, theta), slope
 
+    def nearest_at_rest(self, theta: Floats, gradient: Floats) -> Floats:
+        """Return the nearest gradient at which no coefficient would move from θ."""
+        least = np.where(
+            theta < self._upper, np.where(theta < 0, self._l1, -self._l1), -inf
+        )
+        most = np.where(theta > self._lower, np.where(theta > 0, -self._l1, self._l1), inf)
+        return np.minimum(np.maximum(gradient, least), most)
+
     def sides(self) -> tuple[Floats, Array]:
         """Return the L1 strengths and, where zero is special, mark the sides that are open."""
         is_special = (self._l1 > 0) | (self._lower == 0) | (self._upper == 0)
         return self._l1, np.stack([self._upper > 0, self._lower < 0]) & is_special
 
     def best_shift(self, theta: Floats) -> Floats:
-        """Return what to take from all lines of each column to lower a pure L1 term.
+        """Return what to take from all lines of each column to lower the L1 term most.
 
         That is a median, so one entry becomes zero.
         """
         ordered, count = np.sort(theta, axis=0), len(theta)
         low, high = ordered[(count - 1) // 2], ordered[count // 2]
-        median = np.where(np.abs(low) < np.abs(high), low, high)
-        return np.asarray(median * ((self._l1 > 0) & (self._l2 == 0)))
-
-    def best_held(self, theta: Floats, gradient: Floats, diagonal: Floats) -> Array:
-        """Choose the line to hold still in each column, after `best_shift`.
-
-        Under an L1 term that is the zero which is most content, and else the most curved.
-        """
-        unrest = np.where(theta == 0, np.abs(gradient), inf)
-        return np.argmin(np.where(self._l1 > 0, unrest, -diagonal), axis=0)
+        return np.where(np.abs(low) < np.abs(high), low, high) * (self._l1 > 0)
 
     def blocks(self, direction: Floats) -> Array:
         """Mark the entries that would leave their bounds, far enough along `direction`."""

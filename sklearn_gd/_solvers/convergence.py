@@ -14,7 +14,6 @@ from sklearn_gd._types import EPS, Floats
 # Values times scores, up to which more steps cost next to nothing, and little.
 TINY, SMALL = 5000, 100_000
 GRADIENT_ROUNDING = 4.0  # the squared gradient that rounding can leave, over eps²·2J
-MAX_FLATNESS = 1e-8  # beyond this, a curvature that is merely granted would prove nothing
 
 
 class Tolerance(NamedTuple):
@@ -41,13 +40,13 @@ class Tolerance(NamedTuple):
             aim = tol
         return cls(max(tol, 4 * EPS), aim, EPS * value_at_zero, rows.finest_eps)
 
-    def slack(self, point: Point, size: float, size_of_move: float = 0.0) -> Slack:
-        """Return what a proof must show, given the `size` of θ and of the move it rests on."""
+    def slack(self, point: Point, size: float) -> Slack:
+        """Return what a proof must show, given the `size` of θ."""
         gap = self.tol * max(point.value, self.floor) + self.eps**2 * size
-        # The rounding of θx counts for nothing here. It only disturbs the targets, and a
-        # move can make up for that.
-        hidden = GRADIENT_ROUNDING * self.eps**2 * (point.value + size_of_move) / gap if gap else 0.0
-        return Slack(gap, min(max(self.tol**3, hidden), max(self.tol, MAX_FLATNESS)))
+        # The rounding of θx hides nothing. It only disturbs the targets, and a move can
+        # make up for that.
+        hidden = GRADIENT_ROUNDING * self.eps**2 * point.value / gap if gap else 0.0
+        return Slack(gap, max(self.tol**3, hidden))
 
     def aimed_gap(self, point: Point, size: float) -> float:
         """Return the gap at which further steps are not worth their time."""

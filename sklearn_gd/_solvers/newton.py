@@ -8,7 +8,6 @@ from math import inf, sqrt
 import numpy as np
 
 from sklearn_gd._curvature.gap import Proof
-from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.schedule import Schedule
 from sklearn_gd._descent.directions import LBFGS
 from sklearn_gd._descent.loop import Descent, Function, Observer, Outcome, Point, descend
@@ -24,7 +23,7 @@ PATIENCE, LAST_PATIENCE, PATIENT_SHARE = 3, 5, 0.2
 # was missing, but by no more than this: a proof can improve all at once.
 MAX_WAIT = 1e-4
 REACHABLE = 100.0  # the decrease, in units of its own rounding, that steps reliably get to
-# The products that a sharpened model may use: beyond twice the steps so far, while there
+# The products that conjugate gradients may use: beyond twice the steps so far, while there
 # is a better model to turn to, and in all when there is not.
 FIRST_PRODUCTS, LAST_PRODUCTS = 50, 2000
 
@@ -130,9 +129,9 @@ class NewtonDescent:
                 self._least_decrease, self._idle = inf, 0
         return None
 
-    def _solve(self, point: Point, is_new: bool, model: Model | None = None) -> None:
+    def _solve(self, point: Point, is_new: bool) -> None:
         """Find the model's minimum, and what it says of the gap."""
-        self._model = model = model or self.schedule.model
+        model = self.schedule.model
         if is_new:
             self._memory.forget()
             self._prove_below = inf
@@ -196,9 +195,7 @@ class NewtonDescent:
         if not self._is_tested:
             self._is_tested, self.proof = True, Proof(point.value)  # J is never negative
             if point.value > allowed:
-                moved = size_of(self._minimum.move, self._model.diagonal)
-                slack = self._tolerance.slack(point, self._size, moved)
-                self.proof = self._model.proof(point, self._minimum, slack)
+                self.proof = self.schedule.model.proof(point, self._minimum, self._slack)
             if not self.proof.gap <= allowed:
                 self._prove_below = self._expected * max(
                     allowed / self.proof.gap / 2, MAX_WAIT
@@ -214,11 +211,11 @@ class NewtonDescent:
             return False
         level, is_last = self.schedule.level, self.schedule.is_at_best
         budget = LAST_PRODUCTS if is_last else 2 * self._n_steps + FIRST_PRODUCTS
-        if sharper := self.schedule.model.sharpened(point, budget):
-            self._solve(point, True, sharper)
+        if found := self.schedule.model.newton_minimum(point, self._slack, budget):
+            minimum, self.proof = found
             if self._prove(point):
                 return False
-            following = self._search_along(point, self._minimum.move)
+            following = self._search_along(point, minimum.move)
             if following and following.value < point.value - self._slack.gap:
                 self._better = following
         if not self.schedule.improve(point) and not self._better:

@@ -103,13 +103,12 @@ class Oracle:
             move = move.reshape(theta.shape)
             if self.positive and (falling := is_barred & (move < 0)).any():
                 length = min(1, 0.99 * (-theta[falling] / move[falling]).min())
-            while length > 1e-14 and not expand(theta + length * move)[
-                0
-            ] <= total + 1e-15 * abs(total):
+            limit = total + 1e-15 * abs(total)
+            while length > 1e-14 and not expand(theta + length * move)[0] <= limit:
                 length /= 4
             theta = theta + length * move * (length > 1e-14)
-            if decrement < max(mu, 1e-14 * value) or length < 1e-14:
-                if mu * theta.size <= 1e-11 * value or value < 1e-30:
+            if decrement < max(mu, 1e-12 * value) or length < 1e-14:
+                if mu * theta.size <= 1e-10 * value or value < 1e-30:
                     break
                 mu /= 50
         theta[-1] = (theta[-1] - shift.astype(LONG) @ theta).astype(float)
@@ -171,8 +170,10 @@ def _solve_squared(root, diagonal, gradient):
     """Solve (RᵀR + diag)·x = gradient without forming RᵀR, leaving null directions alone."""
     stacked = np.vstack([root, np.diag(np.sqrt(diagonal))])
     scale = np.linalg.norm(stacked, axis=0) + 1e-300
-    triangle = linalg.qr(stacked / scale, mode="r", check_finite=False)[0][: len(scale)]
-    triangle, order = linalg.qr(triangle, mode="r", pivoting=True, check_finite=False)
+    triangle = linalg.lapack.dgeqrt(min(16, len(scale)), stacked / scale)[0][: len(scale)]
+    triangle, order = np.triu(triangle), np.arange(len(scale))
+    if np.abs(triangle.diagonal()).min() < 1e-11:
+        triangle, order = linalg.qr(triangle, mode="r", pivoting=True, check_finite=False)
     rank = np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13)
     solution, order = np.zeros_like(gradient), order[:rank]
     solution[order] = linalg.cho_solve(

@@ -20,6 +20,12 @@ REGIMES = {
     "working sets": {"FIRST_SIZE": 4, "ALL_WORKING": 4},
     "products": {"MAX_FACE": 6, "MAX_SPARSE_FACE": 6, "MAX_BORDER": 8},
     "too wide to factor": {"MAX_MATRIX": 40, "BORDERS": (4, 12, 32), "MANY_COLUMNS": 40},
+    "products only": {
+        "MAX_FACE": 6,
+        "MAX_SPARSE_FACE": 6,
+        "MAX_THOROUGH_FACE": 60,
+        "THOROUGH_BORDER": 40,
+    },
     "row space": {"MIN_VALUES": 0},
 }
 
@@ -178,7 +184,7 @@ def make_problem(seed):
         ),
         "fit_intercept": bool(rng.random() < 0.85),
     }
-    regimes = [name for name in REGIMES if rng.random() < 0.4]
+    regimes = [name for name in REGIMES if rng.random() < 0.35]
     return Problem(
         X, y, weight, classify, params, str(storage), regimes, [m.__name__ for m in makers]
     )
