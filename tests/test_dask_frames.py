@@ -298,6 +298,14 @@ def test_y_from_elsewhere_beside_a_fixed_order(scheduler, sources, source):
     )
 
 
+def test_a_shuffled_y_is_refused_beside_x_in_memory(sources):
+    frame = sources["parquet"]
+    assert_allclose(GDLinearRegression().fit(TABLE[COLUMNS], frame.y).coef_, [1, 2, 3])
+    merged = frame.merge(keys(), on="key")
+    with pytest.raises(ValueError, match=REFUSAL):
+        GDLinearRegression().fit(merged[COLUMNS].compute(), merged.y)
+
+
 def test_score_takes_a_dask_y_beside_x_in_memory(sources):
     model = GDLinearRegression().fit(TABLE[COLUMNS], TABLE["y"])
     frame = sources["parquet"]

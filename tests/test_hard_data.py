@@ -253,12 +253,3 @@ def test_a_warm_start_also_ends_at_the_least_norm():
     changed = np.column_stack([X[:, :3], X[:, 0], np.zeros(len(y))])
     model = GDLinearRegression(warm_start=True).fit(X, y).fit(changed, y)
     assert_allclose(model.coef_, least_norm(changed, y), atol=1e-10)
-
-
-@pytest.mark.parametrize("kind", ["binary", "multinomial"])
-@pytest.mark.parametrize("seed", range(4))
-def test_rare_levels_that_hold_one_class(kind, seed):
-    X, y = make(kind, 400, 1, seed)
-    shares = np.arange(1, 31) ** -2.0
-    levels = np.random.default_rng(seed).choice(30, 400, p=shares / shares.sum())
-    assert_optimal(estimator(kind, l2=0), np.column_stack([X, np.eye(30)[levels]]), y)

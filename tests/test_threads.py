@@ -150,6 +150,17 @@ def each_thread_of_a_pass_has_blas_at_one_thread():
 
 
 @scenario
+def dasks_threads_have_blas_at_one_thread():
+    import dask.array as da
+
+    def fit_chunks():
+        GDLinearRegression().fit(da.from_array(X, (25_000, 20)), Y)
+
+    assert workers_of(fit_chunks)[1] == {1}
+    assert limits() == {2}
+
+
+@scenario
 def the_users_limit_sets_the_number_of_threads():
     def limited(count):
         with threadpool_limits(count):

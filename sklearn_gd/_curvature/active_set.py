@@ -19,9 +19,10 @@ MAX_ROUNDS = 200
 LEAST_SHARE = 3e-3
 PLAIN_ROUNDS = 10  # these cost about as much as the interior-point method
 MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that turn back
-FORGIVEN = (
-    8  # times the rounding at which a coefficient enters; a solve may leave that much
-)
+# A slope that no round could make use of is rounding, up to this many times the usual.
+FORGIVEN = 100
+MAX_REFINEMENTS = 4  # each gains at least four digits
+MAX_PRODUCTS = 300  # or five times that for a proof
 STEP_LENGTHS = 1.0, 0.5, 0.2, 0.05, 0.01, 1e-3
 
 
@@ -47,7 +48,7 @@ class ActiveSet:
         self.move = np.where(
             self._movable, 0.0, penalty.proximal_move(start, 0 * gradient, 1e300)
         )
-        self.decrease = -penalty.l1_change(start, self.move)
+        self.decrease: float = -penalty.l1_change(start, self.move)
         #: The quadratic's gradient after the move.
         self.gradient = self._first_gradient = gradient
         self._x, self._measured_at = start + self.move, self.move
@@ -65,13 +66,16 @@ class ActiveSet:
         if not is_done:
             self._faces = faces.refined
             self._rounds(MAX_ROUNDS, cautious=True)
-            # A long move along a weak direction leaves rounding that could hide another.
-            self.gradient = (
-                self._first_gradient + faces.hessian.times(self.move[None, :])[0]
-            )
-            self._measured_at = self.move
-            self._find_face()
-            self._rounds(MAX_ROUNDS, cautious=True)
+            for _ in range(MAX_REFINEMENTS):
+                if (self.move - self._measured_at) ** 2 @ faces.diagonal <= self._value:
+                    break
+                # A long move along a weak direction leaves rounding that could hide another.
+                self.gradient = (
+                    self._first_gradient + faces.hessian.measure(self.move[None, :])[0][0]
+                )
+                self._measured_at = self.move
+                self._find_face()
+                self._rounds(MAX_ROUNDS, cautious=True)
         at_rest, noise = (
             self._penalty.nearest_at_rest(self._x, self.gradient),
             FORGIVEN * self.face.noise,
@@ -82,11 +86,22 @@ class ActiveSet:
 
     def solve_by_products(self, faces: ProductFaces, least_gain: float | None) -> None:
         """Take rounds until one gains little, or under `least_gain` if that is given."""
+        n_solves, last_product = (
+            1,
+            faces.n_products + MAX_PRODUCTS * (5 if least_gain else 1),
+        )
         for _ in range(MAX_ROUNDS):
-            newton = self._newton(self.face.free, n_solves=1)
-            gain, _ = self._advance(newton)
-            if not gain > (least_gain or LEAST_SHARE * self.decrease):
+            gain, is_whole = self._advance(
+                self._newton(self.face.free, n_solves, faces.border)
+            )
+            if faces.n_products > last_product:
                 break
+            if gain > (least_gain or LEAST_SHARE * self.decrease):
+                n_solves = 1
+            elif (is_whole and self._is_newton) or not (gain > 0 or n_solves == 1):
+                break
+            else:  # the step was cut short, and says nothing of what is left
+                n_solves = MAX_SOLVES
         if least_gain:  # a proof needs no gradient at all on the border
             self._advance(self._newton(self.face.free & faces.border, n_solves=1))
 
@@ -132,14 +147,10 @@ class ActiveSet:
                 self._x[flat] == 0, -self._start[flat], self.move[flat] - shift
             )
         x, gradient, diagonal = self._x, self.gradient, self._faces.diagonal
-        noise = (
-            4
-            * EPS
-            * np.sqrt(
-                (self._value + (self.move - self._measured_at) ** 2 @ diagonal) * diagonal
-            )
+        noise = EPS * np.sqrt(
+            (self._value + (self.move - self._measured_at) ** 2 @ diagonal) * diagonal
         )
-        noise += 100 * EPS * np.abs(gradient)
+        noise += 16 * EPS * np.abs(gradient)
         self._low, self._high, of_l1 = self._penalty.piece(x, gradient, noise)
         free = (self._low < self._high) & self._movable
         if flat is not None:  # hold one entry still: a zero that is nearly content, if any
@@ -153,10 +164,12 @@ class ActiveSet:
         )
         self._entering = free & ((x == self._low) | (x == self._high))
 
-    def _newton(self, free: Array, n_solves: int) -> Floats | None:
+    def _newton(
+        self, free: Array, n_solves: int, leaned_on: Array = False
+    ) -> Floats | None:
         """Return the Newton step. An entrant that it would send the wrong way sits it out."""
         slope = self.face.slope
-        for _ in range(n_solves):
+        for count in range(1, len(free) + 2):
             newton, index = np.zeros_like(slope), np.flatnonzero(free)
             if slope[index].any():
                 solution = self._faces.solve(
@@ -167,9 +180,10 @@ class ActiveSet:
                 newton[index] = -solution
             backwards = self._entering & (newton * slope > 0)
             self._is_newton = not backwards.any()
-            if self._is_newton:
-                break
             newton[backwards], free = 0.0, free & ~backwards
+            # The others' steps may lean heavily on one that was solved for exactly.
+            if self._is_newton or (count >= n_solves and not (backwards & leaned_on).any()):
+                break
         return newton
 
     def _advance(self, newton: Floats | None) -> tuple[float, bool]:
@@ -191,7 +205,9 @@ class ActiveSet:
         """Go to `x`, if that is better."""
         move = x - self._x
         change = self._faces.times(move)
-        gain = -move @ (self.gradient + change / 2) - self._penalty.l1_change(self._x, move)
+        gain = -float(move @ (self.gradient + change / 2)) - self._penalty.l1_change(
+            self._x, move
+        )
         if gain > 0:
             self._x, self.move = x, x - self._start
             self.gradient, self.decrease = self.gradient + change, self.decrease + gain

@@ -28,7 +28,7 @@ class Bordered:
         self.rest = diagonal - np.einsum("ij,ij->j", root, root)
         # Where only rounding is left, a short move does no harm.
         self.is_lost = self.rest <= 64 * eps * diagonal
-        self.rest[self.is_lost] = eps**0.5 * diagonal[self.is_lost]
+        self.rest[self.is_lost] = diagonal[self.is_lost]
         self.scale_by(self.rest)
 
     @classmethod

@@ -65,13 +65,13 @@ class MatrixFaces(Faces):
         return self.matrix @ vector
 
     def solve(self, face: Face) -> Floats | None:
-        matrix = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
+        matrix: Array = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
         if factor := Cholesky.of(matrix, LEAST_PIVOT):
             return factor.solve(face.slope)
         # Duplicate columns do no harm, if to solve for the others leaves them no slope.
         lines = split(matrix, 0 * face.noise, EPS, LEAST_PIVOT).strong
         solution, scale = lines @ face.slope @ lines, np.sqrt(matrix.diagonal())
-        error = face.noise + 100 * EPS * scale * (np.abs(solution) @ scale)
+        error = face.noise + 10 * EPS * scale * (np.abs(solution) @ scale)
         return solution if (np.abs(face.slope - matrix @ solution) <= error).all() else None
 
     def condition(self, free: Array) -> float:

@@ -27,6 +27,7 @@ from sklearn_gd._types import Array, Floats
 # Slopes stay this share of their change inside their range. A row on an exponential
 # tail, which a Newton move sends to the very edge, then shows as one that was clipped.
 CLEARANCE = 1e-2
+LONG_SUM_ROUNDING = 300  # times the usual, for a block of rows that are sorted by class
 
 
 class Minimum(NamedTuple):
@@ -52,13 +53,17 @@ class Slack(NamedTuple):
     #: J is granted this share of the Hessian's diagonal as its least curvature.
     flatness: float
 
+    def loosened(self) -> Slack:
+        """Allow for the rounding of long sums, in a gradient that no move could make use of."""
+        return Slack(self.gap, self.flatness * LONG_SUM_ROUNDING**2)
+
 
 class Proof(NamedTuple):
     """A bound on J - J*."""
 
     gap: float
-    #: Whether every slope was strictly inside its range. Separable classes forbid that.
-    is_interior: bool = False
+    #: Whether some slope had to be clipped to its range. None if no row was looked at.
+    is_clipped: bool | None = None
 
 
 def gap_at_rest(
@@ -87,9 +92,8 @@ def duality_gap(
         X, xp, half = block.X, block.X.xp, len(point.theta)
         scores = X.scores(lines)
         change = loss.hessian_times(hessian.curvature(block), scores[half:, :], xp)
-        excess, clipped = dual_step(
-            loss, *(xp.astype(a, X.double) for a in (scores[:half, :], block.y, change)), xp
-        )
+        z, y = (xp.astype(values, X.double) for values in (scores[:half, :], block.y))
+        excess, clipped = dual_step(loss, z, y, change, xp)
         is_clipped = bool(xp.any(clipped != 0))
         return (
             X.total(block.weighted(excess)),
@@ -108,7 +112,7 @@ def duality_gap(
         diagonal = _gradient_terms(hessian.data, point.theta) / point.value
     return Proof(
         gap + _penalty_gap(penalty, point, gradient, slack.flatness * diagonal),
-        not n_clipped,
+        bool(n_clipped),
     )
 
 
@@ -131,12 +135,12 @@ def dual_step(
     Return how far the new tangents lie below the losses, and the change that was refused.
     """
     losses, slope = loss.value_and_slope(xp.asarray(z, copy=True), y, xp)
-    wanted = slope + change * (1 + CLEARANCE)
+    wanted = slope + xp.astype(change, z.dtype) * (1 + CLEARANCE)
     allowed, conjugate = loss.dual(wanted, y, xp)
     excess = xp.sum(losses + conjugate, axis=0) - xp.sum(allowed * z, axis=0)
     refused, rounding = (
         allowed - wanted,
-        100 * float(xp.finfo(z.dtype).eps) * xp.abs(wanted),
+        100 * float(xp.finfo(change.dtype).eps) * xp.abs(wanted),
     )
     refused = xp.where(xp.abs(refused) > rounding, refused, xp.zeros_like(refused))
     return excess, refused / (1 + CLEARANCE)

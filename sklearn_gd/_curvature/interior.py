@@ -16,6 +16,7 @@ MAX_ITERATIONS = 50
 REDUCTION = 1e-14  # in the barrier, after which zeros stand well apart from the rest
 TO_BOUNDARY = 0.99  # the share of the way that a step may go
 DAMPING = 1e-12  # above the rounding of a matrix with a unit diagonal
+LEAST_L1 = 1e-6  # or the barrier would push coefficients out along any null direction
 SIGNS = np.array([[1.0], [-1.0]])
 
 
@@ -32,6 +33,7 @@ def interior_point(
     l1, exists = penalty.sides()
     l1, is_split, n_parts = l1 / scale, exists.any(axis=0), max(exists.sum(), 1)
     size = max(np.abs(gradient).max(), 1e-300)
+    l1 = l1 + LEAST_L1 * size
     part, slack = np.maximum(SIGNS * x, 0.0) + size, np.full(exists.shape, size)
     change = np.where(is_split, (SIGNS * part * exists).sum(axis=0) - x, 0.0)
     x, gradient, infeasibility = x + change, gradient + matrix @ change, 1.0

@@ -34,6 +34,7 @@ from sklearn_gd._curvature.working_set import (
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import SAMPLE_ROWS_PER_COLUMN, DataTerm
+from sklearn_gd._objective.losses.base import Loss
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._objective.row_space import RowSpace
@@ -50,27 +51,27 @@ LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scal
 Whitener = Callable[[Point], Whitened | None]
 
 
-def gram_in_passes(data: DataTerm) -> float:
+def gram_in_passes(rows: Rows, loss: Loss) -> float:
     """Price the Gram matrix in passes, if it can stand in for the rows."""
-    rows = data.rows
-    if data.loss.is_quadratic and rows.n_columns**2 <= min(
-        2 * rows.n_values, MAX_MATRIX**2
-    ):
-        return gram_seconds(rows) / pass_seconds(data)
+    if loss.is_quadratic and rows.n_columns**2 <= min(2 * rows.n_values, MAX_MATRIX**2):
+        return gram_seconds(rows) / pass_seconds(rows, loss)
     return inf
 
 
-def plan(
-    objective: Objective, sample: DataTerm | None, best_only: bool = False
-) -> Schedule:
-    """Lay out the models for `objective`, and for a `sample` of its rows."""
-    data, step = objective.data, pass_seconds(objective.data) + CALLS
+def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> Schedule:
+    """Lay out the models for `objective`, and for a `sample` of its rows.
+
+    If `eager`, the first has the best matrix that there is, or else a border.
+    """
+    data, step = (
+        objective.data,
+        pass_seconds(objective.data.rows, objective.data.loss) + CALLS,
+    )
     sources = [sample, data] if sample else [data]
     if objective.penalty.is_smooth:
         options = _factored_options(objective, sources)
-        options = (
-            _scaled_options(objective, options[0].seconds if options else inf) + options
-        )
+        scaled = _scaled_options(objective, options[0].seconds if options else inf)
+        options = (options[-1:] or scaled[1:] or scaled) if eager else scaled + options
     else:
         build = partial(build_working_set, objective)
         precision = MatrixPrecision()
@@ -85,13 +86,13 @@ def plan(
         if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
             seconds = 10 * coupled_seconds(data.rows, MAX_FACE)  # it is built many times
             options.append(Option(seconds, partial(build, data, precision, True), True))
-    return Schedule(options[-1:] if best_only else options, step, data.loss.is_quadratic)
+    return Schedule(options, step, data.loss.is_quadratic)
 
 
 def plan_row_space(space: RowSpace) -> Schedule:
     """Lay out the models for J in the span of the rows."""
     data = space.objective.data
-    step, rows = pass_seconds(data), data.rows
+    step, rows = pass_seconds(data.rows, data.loss), data.rows
     build = partial(RowSpaceModel, space, space.kernel())
     options = [Option(step, partial(build, False))]
     if rows.n_rows <= MAX_MATRIX:
@@ -150,7 +151,7 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
 def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]:
     """Return the models that come before one that takes `matrix_seconds`."""
     data, least_norm = objective.data, objective.wants_least_norm
-    rows, step = data.rows, pass_seconds(data) + CALLS
+    rows, step = data.rows, pass_seconds(data.rows, data.loss) + CALLS
     if matrix_seconds <= (GRAM_PASSES + LEAST_NORM_PASSES * least_norm) * step:
         return []
     scale = Scaler(objective)
@@ -159,7 +160,11 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
         return options
     room, n_scores = _spare_cells(rows) // data.shape[1], data.shape[0]
     for size in sorted({min(size, rows.n_columns, room) for size in BORDERS}):
-        seconds = 4 * step + gram_seconds(rows, size) + pass_seconds(data, size + 1)
+        seconds = (
+            4 * step
+            + gram_seconds(rows, size)
+            + pass_seconds(data.rows, data.loss, size + 1)
+        )
         by_line = (
             not data.lines_share_hessian
             and len(options) > 1

@@ -89,7 +89,7 @@ class Preconditioned(Model):
         )
         minimum = Minimum(move, -float(np.vdot(move, gradient)) / 2, True, -left)
         return minimum, duality_gap(
-            self.objective, point, hessian, minimum, slack, self.diagonal
+            self.objective, point, hessian, minimum, slack.loosened(), self.diagonal
         )
 
     def solve_centred(self, gradient: Floats) -> Floats:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._data.sparse import SPARSE_SLOWDOWN
-from sklearn_gd._objective.data_term import DataTerm
+from sklearn_gd._objective.losses.base import Loss
 
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
 
 
-def pass_seconds(data: DataTerm, n_scores: int = 0) -> float:
+def pass_seconds(rows: Rows, loss: Loss, n_scores: int = 0) -> float:
     """Price one evaluation of J and its gradient, or the like with `n_scores` lines."""
-    rows, n_scores = data.rows, n_scores or data.rows.n_scores
+    n_scores = n_scores or rows.n_scores
     read = SPARSE_READ * (1 + n_scores) / 2 if rows.is_sparse else READ * (4 + n_scores) / 5
-    losses = rows.n_rows * n_scores * data.loss.nanoseconds * 1e-9
-    return CALLS + rows.n_values * read + losses + 40 * n_scores * data.shape[1] * READ
+    losses = rows.n_rows * n_scores * loss.nanoseconds * 1e-9
+    return (
+        CALLS + rows.n_values * read + losses + 40 * n_scores * (rows.n_columns + 1) * READ
+    )
 
 
 def gram_seconds(rows: Rows, width: int | None = None) -> float:

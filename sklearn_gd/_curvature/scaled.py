@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_gd._curvature.bordered import Bordered
+from sklearn_gd._curvature.conjugate_gradients import Operator
 from sklearn_gd._curvature.hessian import Hessian, require_range
 from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
 from sklearn_gd._descent.loop import Point
@@ -45,7 +46,7 @@ class Scaler:
                     np.argsort(np.where(self._chosen, np.inf, -urgency))[:count]
                 ] = True
             inverse = Bordered.on(hessian, self._chosen, diagonal)
-        solve = inverse.solve
+        solve: Operator = inverse.solve
         if by_line:
             solve = solve_by_line(
                 hessian, lambda own: Bordered.on(own, self._chosen, own.diagonal()).solve

@@ -18,6 +18,7 @@ from sklearn_gd._descent.loop import Point
 # An inexact model is built again once J has fallen by this factor, or after this many
 # steps: each rebuild costs L-BFGS its memory.
 STALE_FACTOR, STALE_STEPS = 0.8, 50
+WARM_STEPS = 10  # about what a rough model takes to prove a gap that is small already
 
 
 class Option(NamedTuple):
@@ -64,11 +65,7 @@ class Schedule:
         """Build a new model if that should bring the predicted decrease to `target` sooner."""
         step_seconds = self._step_seconds + minimum.seconds
         self._spent += step_seconds
-        better = range(self.level + 1, len(self._options))
-        level = max(
-            (i for i in better if self._options[i].seconds <= 2 * self._spent),
-            default=self.level,
-        )
+        level = self._affordable(2 * self._spent)
         option, age = self._options[level], len(self._decreases)
         if self._built_at is None or (age < 2 and not minimum.seconds):
             return False
@@ -82,6 +79,15 @@ class Schedule:
             ):
                 return False
         if pays := (self._steps_to(target) - 2) * step_seconds > option.seconds:
+            self._build(point, level)
+        return pays
+
+    def skip_ahead(self, point: Point) -> bool:
+        """Go to the best model that is cheap, to prove that a warm start needs no steps."""
+        if (
+            pays := (level := self._affordable(WARM_STEPS * self._step_seconds))
+            > self.level
+        ):
             self._build(point, level)
         return pays
 
@@ -101,6 +107,12 @@ class Schedule:
         if possible := level > self.level or self._is_stale(point):
             self._build(point, level)
         return possible
+
+    def _affordable(self, budget: float) -> int:
+        better = range(self.level + 1, len(self._options))
+        return max(
+            (i for i in better if self._options[i].seconds <= budget), default=self.level
+        )
 
     def _is_stale(self, point: Point) -> bool:
         return not self._constant and point is not self._built_at

@@ -152,6 +152,6 @@ class Triangle(NamedTuple):
         q, r, order = qr(
             columns / noise, mode="economic", pivoting=True, check_finite=False
         )
-        rank = np.count_nonzero(np.abs(r.diagonal()) > 2)
+        rank = int(np.count_nonzero(np.abs(r.diagonal()) > 2))
         inverse = solve_triangular(r[:rank, :rank], np.eye(rank), check_finite=False)
         return cls(order[:rank], inverse.T / noise[order[:rank]], q[:, :rank].T)

@@ -54,7 +54,7 @@ class WorkingSetModel(Model):
         self._penalty, size = objective.penalty.take(columns), len(columns)
 
         hessian = self.hessian.restricted(entries.ravel())
-        self._product_seconds = pass_seconds(hessian.data, len(entries))
+        self._product_seconds = pass_seconds(hessian.data.rows, source.loss, len(entries))
         is_cheap = size <= MAX_SPARSE_FACE or rows.n_rows * size**2 <= MAX_SPARSE_WORK
         self._faces: MatrixFaces | ProductFaces
         if (thorough and size <= MAX_THOROUGH_FACE) or (
@@ -82,11 +82,12 @@ class WorkingSetModel(Model):
         """`least_gain` is how far to solve with a Hessian that is known by its products."""
         faces, before, decrease = self._faces, self._faces.n_products, 0.0
         move, remaining = np.zeros((2, *point.theta.shape))
-        value = point.value if len(self._groups) == 1 else 0.0  # a line's own is unknown
         for lines in self._groups:
             chosen = self._working[lines]
             start, gradient = point.theta[lines][chosen], point.gradient[lines][chosen]
-            search = ActiveSet(faces, self._penalty, start, gradient, self._flat, value)
+            search = ActiveSet(
+                faces, self._penalty, start, gradient, self._flat, point.value
+            )
             if isinstance(faces, MatrixFaces):
                 search.solve_exactly(faces)
             else:
@@ -119,7 +120,7 @@ class WorkingSetModel(Model):
             return None
         minimum = self.minimum(point, slack.gap * slack.flatness / 100)
         return minimum, duality_gap(
-            self._objective, point, self.hessian, minimum, slack, self.diagonal
+            self._objective, point, self.hessian, minimum, slack.loosened(), self.diagonal
         )
 
     def _spread(self, values: Array) -> Floats:

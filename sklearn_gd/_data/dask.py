@@ -21,7 +21,7 @@ from sklearn_gd._data.dask_order import Graph, is_unrepeatable
 from sklearn_gd._data.dask_pairing import Plan, in_whole_rows, require_rows
 from sklearn_gd._data.dask_stores import Store, keyed
 from sklearn_gd._data.pieces import Combine, Totals, fold
-from sklearn_gd._data.threads import Threads
+from sklearn_gd._data.threads import Threads, borrowed_threads
 from sklearn_gd._types import Array
 
 FAN_IN = 16  # results that are added in one place
@@ -126,7 +126,8 @@ def _reduce_piece(
     piece: Any,
 ) -> Totals:
     blocks = piece.split(*block_size) if block_size else [piece]
-    with np.errstate(all="ignore"):
+    # Dask's threads share the cores already, and MKL has a limit for each of them.
+    with np.errstate(all="ignore"), borrowed_threads():
         # A view among the results would hold the whole piece in memory.
         return deepcopy(fold(map(function, blocks), combine))
 

@@ -96,5 +96,5 @@ class SparseMatrix(Matrix):
     def block_rows(self, n_scores: int) -> int:
         # Each block yields a dense gradient, so it should hold more values than that.
         n_rows, n_columns = self.shape
-        n_values = max(BLOCK_BYTES // 32, 4 * n_columns)
+        n_values = max(BLOCK_BYTES // 32, (3 + n_scores) * n_columns)
         return int(n_values / (self.n_values / max(n_rows, 1) + n_scores)) + 1

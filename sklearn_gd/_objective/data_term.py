@@ -73,15 +73,22 @@ class DataTerm:
     @cached_property
     def best_intercept(self) -> Floats:
         """The intercept of the best model that has no coefficients."""
-        if not self.fit_intercept:
-            return np.zeros(self.shape[0])
+        return (
+            self.loss.link(self.mean_responses)
+            if self.fit_intercept
+            else np.zeros(self.shape[0])
+        )
+
+    @cached_property
+    def mean_responses(self) -> Floats:
+        """The mean of each output, or the share of each class."""
         loss = self.loss
 
         def totals(block: Block) -> tuple[Floats]:
             responses = block.weighted(loss.responses(block.y, block.X.xp))
             return (block.X.fetch(block.X.xp.sum(responses, axis=1)),)
 
-        return loss.link(self.rows.reduce(totals)[0] / self.rows.total_weight)
+        return np.asarray(self.rows.reduce(totals)[0] / self.rows.total_weight)
 
     @cached_property
     def sample(self) -> DataTerm | None:

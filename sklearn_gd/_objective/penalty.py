@@ -44,6 +44,7 @@ class Penalty:
 
     def __init__(self, entries: Floats) -> None:
         self._entries = entries
+        self._l2: Floats
         self._l2, self._l1, self._lower, self._upper = entries
         l2, l1, lower, _ = entries.max(axis=1, initial=-inf).tolist()
         self.has_l2, self.has_l1 = l2 > 0, l1 > 0
@@ -87,7 +88,7 @@ class Penalty:
         """Return the nearest θ within the bounds."""
         if not self.is_bounded:
             return theta
-        return np.minimum(np.maximum(theta, self._lower), self._upper)
+        return np.asarray(np.minimum(np.maximum(theta, self._lower), self._upper))
 
     def proximal(self, theta: Floats, rate: float) -> Floats:
         """Soft-threshold θ, and keep it within the bounds."""
@@ -175,7 +176,7 @@ class Penalty:
         """
         ordered, count = np.sort(theta, axis=0), len(theta)
         low, high = ordered[(count - 1) // 2], ordered[count // 2]
-        return np.where(np.abs(low) < np.abs(high), low, high) * (self._l1 > 0)
+        return np.where(self._l1 > 0, np.where(np.abs(low) < np.abs(high), low, high), 0.0)
 
     def blocks(self, direction: Floats) -> Array:
         """Mark the entries that would leave their bounds, far enough along `direction`."""

@@ -32,7 +32,7 @@ def passes_in_single(rows: Rows, typical: Typical) -> bool:
     if rows.data_eps == EPS or rows.is_sparse or rows.n_values <= COPY_LIMIT:
         return False
     sizes = np.append(typical.spread, typical.target_range)
-    usual = (sizes == 0) | ((1 / LARGEST_USUAL < sizes) & (sizes < LARGEST_USUAL))
+    usual = (sizes == 0) | ((sizes > 1 / LARGEST_USUAL) & (sizes < LARGEST_USUAL))
     return rows.n_columns < MAX_COLUMNS and bool(usual.all())
 
 

@@ -69,7 +69,7 @@ def _fit(
 ) -> Fit:
     data, coordinates = prepared.term(centred=True, double=double)
     rows, sample, by_gram = data.rows, None, False
-    if gram_in_passes(data) <= (
+    if gram_in_passes(rows, data.loss) <= (
         GRAM_PASSES if penalty.is_smooth else NONSMOOTH_GRAM_PASSES
     ):
         data = data.expanded_in_single if expansion_in_single(rows) else data.expanded
@@ -79,7 +79,7 @@ def _fit(
     objective = Objective(data, penalty)
     J, start = objective.function(by_gram), coordinates.enter(start)
 
-    schedule = plan(objective, sample, best_only=is_tiny(data) and penalty.is_smooth)
+    schedule = plan(objective, sample, eager=is_tiny(data))
     tolerance = Tolerance.of(data, settings.tol, data.value_at_zero, penalty.has_l2)
     separation = (
         SeparationCheck(objective, tolerance.tol) if objective.may_lack_minimum else None
@@ -96,13 +96,14 @@ def _fit(
     if newton.needs_double(descent):
         return fit._replace(needs_double=True)
     if separation and outcome is not Outcome.STOPPED:
+        # Separable classes leave no slopes that balance strictly inside their range.
         is_ruled_out = (
             outcome is Outcome.CONVERGED
-            and newton.proof.is_interior
+            and newton.proof.is_clipped is False
             and schedule.model.is_full_rank
         )
         if separation.direction is None and not is_ruled_out:
-            separation.look(point)
+            separation.look(point, is_near=outcome is Outcome.CONVERGED)
         if separation.direction is not None:
             columns = separation.columns()
             columns = (

@@ -36,8 +36,8 @@ class Tolerance(NamedTuple):
             aim = tol**4 if is_quadratic else tol**3
         elif (is_quadratic and not (rows.is_sparse and has_l2)) or _size(data) <= SMALL:
             aim = tol**2
-        else:
-            aim = tol
+        else:  # each of several outputs should be within `tol` of its own J
+            aim = tol / 100 if is_quadratic and rows.n_scores > 1 else tol
         return cls(max(tol, 4 * EPS), aim, EPS * value_at_zero, rows.finest_eps)
 
     def slack(self, point: Point, size: float) -> Slack:

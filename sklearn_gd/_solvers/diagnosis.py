@@ -122,7 +122,10 @@ class Examiner:
     def _is_near(self, point: Point) -> bool:
         if point.value <= self._floor and not self._objective.may_lack_minimum:
             return True  # an exact fit
-        return point.value - self._least_value <= self._tol / 2 * point.value
+        return (
+            point.value - self._least_value
+            <= self._small_gain * (1 if self._in_single else 0.5) * point.value
+        )
 
     @property
     def _is_separable(self) -> bool:

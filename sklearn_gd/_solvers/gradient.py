@@ -64,8 +64,11 @@ def _set_up(
 ) -> tuple[Examiner, Function]:
     scaled = settings.direction == "scaled"
     # Standardising ignores where a column's origin is, so the steps are the same.
-    data, coordinates = prepared.term(centred=scaled, double=double)
-    by_gram = gram_in_passes(data) < min(settings.max_iter, USUAL_STEPS) / 2
+    by_gram = (
+        gram_in_passes(prepared.rows, prepared.loss)
+        < min(settings.max_iter, USUAL_STEPS) / 2
+    )
+    data, coordinates = prepared.term(centred=scaled, double=double or by_gram)
     objective = Objective(
         data.expanded if by_gram else data, regularization.on(data.rows.n_columns)
     )

@@ -19,6 +19,7 @@ from sklearn_gd._types import Floats
 # Steps that may go by without progress before we settle for `tol` and not the aim, and
 # before we change the model or give up. L-BFGS may rest longer late in a long descent.
 PATIENCE, LAST_PATIENCE, PATIENT_SHARE = 3, 5, 0.2
+TAIL_PATIENCE = 40  # more, for a row on an exponential tail: each step gains a factor of e
 # After a proof fails, the next waits until the expected gap has shrunk by the factor that
 # was missing, but by no more than this: a proof can improve all at once.
 MAX_WAIT = 1e-4
@@ -41,7 +42,10 @@ class NewtonDescent:
         schedule: Schedule,
         tolerance: Tolerance,
         check: Check | None = None,
+        proves: bool = True,
     ) -> None:
+        """Unless it `proves` the gap, the descent takes the model at its word."""
+        self._proves = proves
         self.schedule, self.proof = schedule, Proof(inf)
         self._tolerance, self._check = tolerance, check
         self._search = objective.line_search(J)
@@ -49,7 +53,9 @@ class NewtonDescent:
         self._eps = objective.data.rows.eps
         self._in_single = self._eps > tolerance.eps
         self._prove_below = inf  # the expected gap at which to try the next proof
-        self._least_decrease = self._last_value = inf  # at the last sign of progress
+        self._least_decrease = self._least_gap = self._last_value = (
+            inf  # at the last sign of progress
+        )
         self._idle = self._n_steps = 0  # steps since then, and in all
         self._solved_at: Point | None = None
         self._retried_at = inf  # J, when the best model was last built again in vain
@@ -94,33 +100,44 @@ class NewtonDescent:
             move = self._memory.correct(point, move) if self._is_smooth else move
             if following := self._search_along(point, move):
                 return following
-            if not (self._memory.forget() or self._recover(point)):
+            if self._memory.forget():
+                continue
+            if self._minimum.decrease <= self._slack.gap and not self._prove(point):
+                # Rounding blinds the search, yet a row on a tail must go on along it.
+                following = self._search.function(point.theta + move)
+                if following.value <= point.value + self._slack.gap / 100 + self._rounding(
+                    point
+                ):
+                    return following._replace(value=min(following.value, point.value))
+            if not self._recover(point):
                 return None
         following, self._better = self._better, None
         return following
 
     def _search_along(self, point: Point, move: Floats) -> Point | None:
-        # Terms that cancel in the scores leave their rounding in J.
-        return self._search(point, move, self._eps * sqrt(self._size * point.value))
+        return self._search(point, move, self._rounding(point))
+
+    def _rounding(self, point: Point) -> float:
+        """Return the error in J from terms that cancel in the scores."""
+        return self._eps * sqrt(self._size * point.value)
 
     def _review(self, point: Point, curve: list[float]) -> Outcome | None:
         if self._better:
             return None
         self._n_steps = len(curve) - 1
         self._solve(point, self.schedule.cover(point))
+        is_near = self._minimum.decrease <= self._slack.gap < self._expected
+        if is_near and not self._n_steps and self.schedule.skip_ahead(point):
+            self._solve(point, is_new=True)
         self._note_progress(point)
         if self._check and (outcome := self._check(point, self._minimum.decrease)):
             return outcome
-        if self._is_ripe(point) and not self._prove(point):
-            if self.schedule.refresh(point, self._target(point)):
-                self._solve(point, is_new=True)
+        has_failed = self._is_ripe(point) and not self._prove(point)
+        if has_failed and self.schedule.refresh(point, self._target(point)):
+            self._solve(point, is_new=True)
         if self._is_ripe(point) and self._prove(point):
             return Outcome.CONVERGED
-        is_noise = (
-            self._minimum.decrease <= self._noise(point)
-            and self._expected > self._slack.gap
-        )
-        if is_noise or self._idle >= LAST_PATIENCE + PATIENT_SHARE * self._n_steps:
+        if self._is_stuck(point):
             return None if self._recover(point) else Outcome.STALLED
         level = self.schedule.level
         if self.schedule.review(point, self._minimum, self._target(point)):
@@ -140,7 +157,11 @@ class NewtonDescent:
             size_of(point.theta, model.diagonal),
         )
         self._slack = self._tolerance.slack(point, self._size)
-        expected = model.expected_gap(point, self._minimum, self._slack)
+        expected = (
+            model.expected_gap(point, self._minimum, self._slack)
+            if self._proves or not self._is_smooth
+            else self._minimum.decrease
+        )
         self._expected, self._solved_at, self._is_tested = (
             min(expected, point.value),
             point,
@@ -149,18 +170,30 @@ class NewtonDescent:
         self.schedule.note(self._minimum)
 
     def _note_progress(self, point: Point) -> None:
-        decrease = self._minimum.decrease
-        if (
-            decrease < self._least_decrease / 2
-            or point.value < self._last_value - self._slack.gap
-        ):
+        decrease, aim = self._minimum.decrease, self._tolerance.aimed_gap(point, self._size)
+        is_settled = decrease <= aim and self._expected <= self._slack.gap
+        has_fallen = point.value < self._last_value - self._slack.gap
+        self._idle += 1
+        if has_fallen or (decrease < self._least_decrease / 2 and not is_settled):
             self._least_decrease, self._last_value = (
                 min(decrease, self._least_decrease),
                 point.value,
             )
             self._idle = 0
-        else:
-            self._idle += 1
+
+    def _is_stuck(self, point: Point) -> bool:
+        """Whether more steps of the same kind are of no use."""
+        is_rough = self._in_single or self._minimum.solved is False
+        if (
+            is_rough
+            and self._minimum.decrease <= self._noise(point)
+            and self._expected > self._slack.gap
+        ):
+            return True
+        patience = LAST_PATIENCE + PATIENT_SHARE * self._n_steps
+        return self._idle >= patience + TAIL_PATIENCE * bool(
+            self.proof.is_clipped and not is_rough
+        )
 
     def _is_ripe(self, point: Point) -> bool:
         """Whether a proof is likely to succeed, and more steps are not worth their time."""
@@ -194,8 +227,12 @@ class NewtonDescent:
         allowed = self._slack.gap
         if not self._is_tested:
             self._is_tested, self.proof = True, Proof(point.value)  # J is never negative
-            if point.value > allowed:
+            if not self._proves:
+                self.proof = Proof(self._minimum.decrease)
+            elif point.value > allowed:
                 self.proof = self.schedule.model.proof(point, self._minimum, self._slack)
+            if self.proof.gap < self._least_gap / 2:
+                self._least_gap, self._idle = self.proof.gap, min(self._idle, PATIENCE)
             if not self.proof.gap <= allowed:
                 self._prove_below = self._expected * max(
                     allowed / self.proof.gap / 2, MAX_WAIT
@@ -211,7 +248,9 @@ class NewtonDescent:
             return False
         level, is_last = self.schedule.level, self.schedule.is_at_best
         budget = LAST_PRODUCTS if is_last else 2 * self._n_steps + FIRST_PRODUCTS
-        if found := self.schedule.model.newton_minimum(point, self._slack, budget):
+        if found := self._proves and self.schedule.model.newton_minimum(
+            point, self._slack, budget
+        ):
             minimum, self.proof = found
             if self._prove(point):
                 return False

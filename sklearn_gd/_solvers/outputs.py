@@ -11,7 +11,7 @@ from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.prepared import PreparedData
 from sklearn_gd._solvers.accelerated import fit_accelerated
 from sklearn_gd._solvers.settings import Fit, Settings
-from sklearn_gd._types import Floats
+from sklearn_gd._types import EPS, Floats
 
 SMALL_UNITS = 0.1  # an output with this share of the largest range loses a digit
 
@@ -34,7 +34,8 @@ def fit_each_output(
     small = np.flatnonzero(ranges < SMALL_UNITS * ranges.max())
     if (
         not len(small)
-        or fit.gap <= settings.tol * fit.curve[-1] * (ranges.min() / ranges.max()) ** 2
+        or max(fit.gap, EPS * fit.curve[-1])
+        <= settings.tol * fit.curve[-1] * (ranges.min() / ranges.max()) ** 2
     ):
         return fit
 

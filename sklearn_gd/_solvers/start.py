@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_gd._curvature.planning import plan
-from sklearn_gd._descent.loop import Function, Outcome, Point
+from sklearn_gd._descent.loop import Function, Point
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._solvers.convergence import Tolerance
@@ -59,11 +59,8 @@ def _sample_optimum(objective: Objective) -> Floats:
     zero = objective.penalty.project(np.zeros(data.shape))
     first, better = first_points(objective, J, zero, data.sample, is_sample=True)
     tol = SAMPLE_TOLERANCE * zero.size / data.rows.n_rows
-    floor = EPS * first.value
-
-    def is_near(point: Point, decrease: float) -> Outcome | None:
-        return Outcome.STOPPED if decrease <= tol * max(point.value, floor) else None
-
-    tolerance = Tolerance(tol, tol, floor, data.rows.eps)
-    descent = NewtonDescent(objective, J, plan(objective, data.sample), tolerance, is_near)
+    tolerance = Tolerance(tol, tol, EPS * first.value, data.rows.eps)
+    descent = NewtonDescent(
+        objective, J, plan(objective, data.sample), tolerance, proves=False
+    )
     return descent.run(first, better, MAX_SAMPLE_STEPS).point.theta

@@ -78,10 +78,16 @@ def judge(seed):
 
 def _excess(oracle, theta, tol):
     """Return the gap, in units of what `tol` and the rounding of θ allow."""
-    value, best = oracle.cost(theta), oracle.cost(oracle.solve())
+
+    def witness(start=None):
+        # Vast coefficients can fit the rounding of columns that are meant to be dependent.
+        found = oracle.solve(*([] if start is None else [start]))
+        return oracle.cost(found) + 10 * oracle.rounding(found)
+
+    value, best = oracle.cost(theta), witness()
     floor = np.finfo(float).eps * oracle.cost(0 * theta)
     allowed = tol * max(value, floor) + 4 * oracle.rounding(theta)
-    if not best < value + allowed / 10:  # the oracle fell short, so let it start from ours
-        if (polished := oracle.cost(oracle.solve(theta))) < value - allowed:
-            best = polished
+    # If the oracle fell short, let it start from ours.
+    if not best < value + allowed / 10 and (polished := witness(theta)) < value - allowed:
+        best = polished
     return (value - best) / allowed if np.isfinite(best) else -np.inf

@@ -72,6 +72,9 @@ class Oracle:
         if start is None and not self.classify:
             theta[-1] = self.fit_intercept * np.median(self.y)
         value = self._loss(A @ theta)[0] + 1e-300
+        self._per_unit = (
+            1e-5 * np.median(np.abs(A) + A.std(axis=0) * 1e-3, axis=0)[:, None] / value**0.5
+        )
         # Each barrier adds about μ to the gap.
         mu = value / theta.size * (1 if start is None else 1e-10) * is_barred.any()
         if self.positive:
@@ -123,8 +126,10 @@ class Oracle:
         )
         if mu and self.positive:
             w = np.where(is_barred, theta, 1.0)
-            value = value + is_barred * (self.l1 * w - mu * np.log(w))
-            gradient = gradient + is_barred * (self.l1 - mu / w)
+            # The second term keeps the barrier from pushing w out along a null direction.
+            l1 = self.l1 + mu * self._per_unit
+            value = value + is_barred * (l1 * w - mu * np.log(w))
+            gradient = gradient + is_barred * (l1 - mu / w)
             curvature = curvature + is_barred * mu / w**2
         elif mu:
             s = np.hypot(mu, self.l1 * theta)
@@ -137,9 +142,8 @@ class Oracle:
         """Whether some direction raises a margin and lowers none."""
         shift = np.median(self.X, axis=0) * self.is_feature[:, 0] * self.fit_intercept
         A = self.X - shift
+        A = A / [np.median(np.abs(c[c != 0])) if c.any() else 1 for c in A.T]
         for _ in range(3):  # give rows one length, and columns no correlation
-            sizes = np.array([np.median(np.abs(c[c != 0])) if c.any() else 1 for c in A.T])
-            A = A / sizes
             A = A / np.maximum(np.linalg.norm(A, axis=1, keepdims=True), 1e-300)
             _, singular, directions = linalg.svd(A, full_matrices=False)
             change = (

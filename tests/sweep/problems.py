@@ -24,7 +24,7 @@ REGIMES = {
         "MAX_FACE": 6,
         "MAX_SPARSE_FACE": 6,
         "MAX_THOROUGH_FACE": 60,
-        "THOROUGH_BORDER": 40,
+        "THOROUGH_BORDER": 100,
     },
     "row space": {"MIN_VALUES": 0},
 }
@@ -103,8 +103,11 @@ def polynomial(rng, n, single):
 
 def spline(rng, n, single):
     t = rng.normal(size=(n, 1))
-    # In float32, all of the basis would add up to one only to within rounding.
-    basis = SplineTransformer(rng.integers(3, 8), include_bias=not single).fit_transform(t)
+    basis = SplineTransformer(rng.integers(3, 8)).fit_transform(t)
+    # The basis adds up to one. Make that exact, or vast coefficients could fit its rounding.
+    unit = 2.0 ** (-20 if single else -40)
+    basis = np.round(basis / unit) * unit
+    basis[np.arange(n), basis.argmax(axis=1)] += 1 - basis.sum(axis=1)
     return basis, np.sin(2 * t[:, 0])
 
 

@@ -83,8 +83,8 @@ class MultinomialLoss(ClassLoss):
         return xp.astype(y == classes[:, None], y.dtype)
 
     def link(self, mean: Floats) -> Floats:
-        scores: Floats = np.log(np.maximum(mean, ABSENT_SHARE))
-        return scores - scores.mean()
+        scores: Array = np.log(np.maximum(mean, ABSENT_SHARE))
+        return np.asarray(scores - scores.mean())
 
     def margins(self, z: Array, y: Array, xp: Any) -> Array:
         return xp.take(xp.reshape(z, (-1,)), _own_entries(y, xp)) - z
