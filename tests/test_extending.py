@@ -1,4 +1,4 @@
-"""The recipes of docs/architecture.md: a new loss, storage or penalty, and many fits at once."""
+"""The recipes of docs/architecture.md: a new loss, storage or penalty, and shared data."""
 
 import re
 

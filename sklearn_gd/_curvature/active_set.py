@@ -52,6 +52,7 @@ class ActiveSet:
         #: The quadratic's gradient after the move.
         self.gradient = self._first_gradient = gradient
         self._x, self._measured_at = start + self.move, self.move
+        self._least_gain: float | None = None
         self._flat_penalty = None if flat is None else penalty.take(flat[0])
         self._find_face()
 
@@ -69,7 +70,7 @@ class ActiveSet:
             for _ in range(MAX_REFINEMENTS):
                 if (self.move - self._measured_at) ** 2 @ faces.diagonal <= self._value:
                     break
-                # A long move along a weak direction leaves rounding that could hide another.
+                # The rounding of a long move could hide another weak direction.
                 self.gradient = (
                     self._first_gradient + faces.hessian.measure(self.move[None, :])[0][0]
                 )
@@ -86,6 +87,7 @@ class ActiveSet:
 
     def solve_by_products(self, faces: ProductFaces, least_gain: float | None) -> None:
         """Take rounds until one gains little, or under `least_gain` if that is given."""
+        self._least_gain = least_gain
         n_solves, last_product = (
             1,
             faces.n_products + MAX_PRODUCTS * (5 if least_gain else 1),
@@ -94,11 +96,12 @@ class ActiveSet:
             gain, is_whole = self._advance(
                 self._newton(self.face.free, n_solves, faces.border)
             )
-            if faces.n_products > last_product:
+            is_minimum = is_whole and self._is_newton
+            if faces.n_products > last_product or (is_minimum and not self._entering.any()):
                 break
             if gain > (least_gain or LEAST_SHARE * self.decrease):
                 n_solves = 1
-            elif (is_whole and self._is_newton) or not (gain > 0 or n_solves == 1):
+            elif is_minimum or not (gain > 0 or n_solves == 1):
                 break
             else:  # the step was cut short, and says nothing of what is left
                 n_solves = MAX_SOLVES
@@ -167,13 +170,13 @@ class ActiveSet:
     def _newton(
         self, free: Array, n_solves: int, leaned_on: Array = False
     ) -> Floats | None:
-        """Return the Newton step. An entrant that it would send the wrong way sits it out."""
+        """Return the Newton step, without the entrants that it would send backwards."""
         slope = self.face.slope
         for count in range(1, len(free) + 2):
             newton, index = np.zeros_like(slope), np.flatnonzero(free)
             if slope[index].any():
                 solution = self._faces.solve(
-                    Face(index, *(a[index] for a in self.face[1:]))
+                    Face(index, *(a[index] for a in self.face[1:-1]), self._least_gain)
                 )
                 if solution is None:
                     return None
@@ -187,7 +190,7 @@ class ActiveSet:
         return newton
 
     def _advance(self, newton: Floats | None) -> tuple[float, bool]:
-        """Go along a step as far as gains. Return the gain, and whether that was all of it."""
+        """Go along a step while it gains. Return the gain, and whether it was whole."""
         if newton is None or not newton.any():
             return 0.0, True
         ends = np.where(newton > 0, self._high, self._low)

@@ -26,7 +26,7 @@ STALE_PIVOT = 1e-7  # a whitening that leaves less than this is made afresh
 
 
 class Coupler:
-    """Builds coupled models. It uses the last whitening again for as long as that serves."""
+    """Builds coupled models. It keeps the last whitening for as long as that serves."""
 
     def __init__(
         self, objective: Objective, whiten: Callable[[Point], Whitened | None]
@@ -87,30 +87,26 @@ class _Coupled:
         factor = Cholesky.of(matrix, LEAST_SINGLE_PIVOT if single else LEAST_PIVOT)
         if single:
             return factor
-        # A whitened feature has the rounding of the columns that it combines.
-        sizes = matrix.diagonal().reshape(n_lines, -1).max(axis=1, initial=0.0) ** 0.5
-        rounding = np.linalg.norm(
-            lines * self._shared.hessian.noise(self._shared.diagonal), axis=1
-        )
-        noise = np.outer(sizes, rounding).ravel()
+        # Each line's share of a whitened feature's rounding goes by its curvature.
+        sizes = matrix.diagonal().reshape(n_lines, -1).max(axis=1, keepdims=True) ** 0.5
+        noise = (sizes * self._shared.rounding).ravel()
         if factor and (factor.factor.diagonal() > noise).all():
             return factor
         return whiten_matrix(matrix, self._measure, noise, hessian.data.rows.finest_eps)
 
     def solve(self, factor: Cholesky | Whitening, gradient: Floats) -> Floats:
         whitened = gradient[: self.n_lines] @ self._lines.T
-        return self._shared.shortened(self._moves(factor.solve(whitened.ravel())[None])[0])
+        move = np.zeros(gradient.shape)
+        move[: self.n_lines] = (
+            factor.solve(whitened.ravel()).reshape(whitened.shape) @ self._lines
+        )
+        return self._shared.shortened(move)
 
-    def _moves(self, vectors: Floats) -> Floats:
-        """Turn whitened vectors into moves of θ."""
+    def _measure(self, vectors: Floats) -> tuple[Floats, Floats]:
         moves = np.zeros((len(vectors), *self.hessian.theta.shape))
         moves[:, : self.n_lines] = (
             vectors.reshape(len(vectors), self.n_lines, -1) @ self._lines
         )
-        return moves
-
-    def _measure(self, vectors: Floats) -> tuple[Floats, Floats]:
-        moves = self._moves(vectors)
         if self._is_centred:
             moves -= moves.mean(axis=1, keepdims=True)
         outer, inner = self.hessian.measure(moves.reshape(len(moves), -1))

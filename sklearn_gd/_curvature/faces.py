@@ -17,8 +17,8 @@ from sklearn_gd._types import EPS, Array, Floats
 
 # Pivots that leave a Cholesky factor four digits or more, in float32 and in float64.
 LEAST_SINGLE_PIVOT, LEAST_PIVOT = 1e-3, 1e-11
-# Each round of conjugate gradients gains a digit, in at most so many products.
-ROUND_TOLERANCE, MAX_PRODUCTS = 0.1, 200
+# Each round of conjugate gradients gains over a digit, in at most so many products.
+ROUND_TOLERANCE, MAX_PRODUCTS = 0.03, 200
 DAMPING = 1e-12  # keeps a move along a null direction finite
 # Their preconditioner treats exactly the entries that are this much more curved than the
 # median, at the price of a product each. When products prove slow, it takes more.
@@ -34,6 +34,8 @@ class Face(NamedTuple):
     noise: Floats  # its rounding
     down: Floats  # how far the coefficient may move either way
     up: Floats
+    #: What an inexact solve may leave to be gained. By default, a share of what there is.
+    least_gain: float | None = None
 
 
 class Faces(ABC):
@@ -49,7 +51,7 @@ class Faces(ABC):
 
     @abstractmethod
     def solve(self, face: Face) -> Floats | None:
-        """Solve for the slope with the free rows and columns. None if they are too singular."""
+        """Solve for the slope on the free entries. None if the face is too singular."""
 
 
 class MatrixFaces(Faces):
@@ -97,7 +99,7 @@ class MatrixFaces(Faces):
 
 
 class RootFaces(Faces):
-    """A Hessian held as RᵀR, with R measured on the rows to twice the digits of the matrix."""
+    """A Hessian held as RᵀR, with R measured on the rows, to twice the digits."""
 
     def __init__(self, hessian: Hessian, matrix: Floats) -> None:
         self.diagonal = matrix.diagonal()
@@ -148,7 +150,7 @@ class ProductFaces(Faces):
         return self._hessian.times(vector[None, :])[0]  # type: ignore[no-any-return]
 
     def solve(self, face: Face) -> Floats:
-        free, slope, _, _, down, up = face
+        free, slope, _, _, down, up, _ = face
         inverse, added = self._inverse.on_face(free, self._noise, DAMPING)
         padded = np.zeros(len(self.diagonal))
 
@@ -159,6 +161,9 @@ class ProductFaces(Faces):
         def overshoot(solution: Floats) -> float:
             return float((solution + np.clip(-solution, down, up)) ** 2 @ inverse.diagonal)
 
+        rtol = ROUND_TOLERANCE
+        if face.least_gain:
+            rtol = min(rtol, (face.least_gain / (slope @ inverse.solve(slope))) ** 0.5)
         return conjugate_gradients(
-            times, inverse.solve, slope, ROUND_TOLERANCE, MAX_PRODUCTS, overshoot
+            times, inverse.solve, slope, rtol, MAX_PRODUCTS, overshoot
         )[0]

@@ -54,7 +54,7 @@ class Slack(NamedTuple):
     flatness: float
 
     def loosened(self) -> Slack:
-        """Allow for the rounding of long sums, in a gradient that no move could make use of."""
+        """Allow for the rounding of long sums, in a gradient that no move could use."""
         return Slack(self.gap, self.flatness * LONG_SUM_ROUNDING**2)
 
 
@@ -69,7 +69,7 @@ class Proof(NamedTuple):
 def gap_at_rest(
     penalty: Penalty, point: Point, slack: Slack, diagonal: Floats
 ) -> Proof | None:
-    """Bound the gap by the rows' own slopes, which takes no pass. None if that is too weak."""
+    """Bound the gap by the rows' own slopes, with no pass. None if that is too weak."""
     gap = _penalty_gap(penalty, point, point.gradient, slack.flatness * diagonal)
     return Proof(gap) if gap <= slack.gap else None
 
@@ -117,7 +117,7 @@ def duality_gap(
 
 
 def _penalty_gap(penalty: Penalty, point: Point, gradient: Floats, least: Floats) -> float:
-    """Return what a gradient that is left over adds to the gap, given a `least` curvature."""
+    """Return what a leftover gradient adds to the gap, given a `least` curvature."""
     gap = penalty.gap(point.theta, gradient, least)
     if penalty.has_l1:  # scaling every slope by a factor costs at most the rest of J
         factor, scaled = penalty.absorbed(point.theta, gradient)

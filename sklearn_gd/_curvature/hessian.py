@@ -94,7 +94,7 @@ class Hessian:
         return self.times(move.reshape(-1, self.size)).reshape(move.shape)
 
     def measure(self, lines: Floats) -> tuple[Floats, Floats]:
-        """Return V·H and V·H·Vᵀ, as precisely as X·Vᵀ allows. `matrix` has half the digits."""
+        """Return V·H and V·H·Vᵀ from the rows, with twice the digits of `matrix`."""
 
         def products(block: Block) -> tuple[Floats, Floats]:
             block = block.converted(single=False)
@@ -291,7 +291,7 @@ def exact_hessian(data: DataTerm, theta: Floats, ridge: Floats) -> Hessian:
 
 
 def whiten_hessian(hessian: Hessian, matrix: Floats | None = None) -> Whitening:
-    """Factor a Hessian to the accuracy of the data, given its `matrix` if that is at hand."""
+    """Factor a Hessian to the accuracy of the data, given its `matrix` if at hand."""
     matrix = hessian.matrix() if matrix is None else matrix
     noise, eps = hessian.noise(matrix.diagonal()), hessian.data.rows.finest_eps
     return whiten_matrix(matrix, hessian.measure, noise, eps)

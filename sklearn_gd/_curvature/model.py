@@ -16,6 +16,8 @@ class Model(ABC):
     diagonal: Floats
     #: How much it magnifies the squared rounding in a gradient, unseen by its proof.
     condition = 1.0
+    #: What a better model would cost beyond its planned price, as this one has found.
+    upgrade_seconds = 0.0
     #: Whether it has found curvature in every direction.
     is_full_rank = False
     #: Whether its moves are orthogonal to all that has no effect on the scores.
@@ -40,7 +42,7 @@ class Model(ABC):
     def newton_minimum(
         self, point: Point, slack: Slack, n_products: int
     ) -> tuple[Minimum, Proof] | None:
-        """An inexact model's last resort: Newton's own move by conjugate gradients, and its proof.
+        """An inexact model's last resort: a Newton move by products, and its proof.
 
         The gradient at `point` stays fixed meanwhile, so its rounding cannot hold that up.
         """

@@ -27,7 +27,6 @@ from sklearn_gd._curvature.whitened import (
 )
 from sklearn_gd._curvature.working_set import (
     FIRST_SIZE,
-    MAX_FACE,
     MAX_SPARSE_FACE,
     build_working_set,
 )
@@ -46,6 +45,7 @@ MAX_SPARE_CELLS = 1 << 23
 
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
+BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
 Whitener = Callable[[Point], Whitened | None]
@@ -70,8 +70,12 @@ def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> 
     sources = [sample, data] if sample else [data]
     if objective.penalty.is_smooth:
         options = _factored_options(objective, sources)
-        scaled = _scaled_options(objective, options[0].seconds if options else inf)
-        options = (options[-1:] or scaled[1:] or scaled) if eager else scaled + options
+        if eager:
+            options = options[-1:] or _scaled_options(objective, inf)[1:]
+        if not (eager and options):
+            options = (
+                _scaled_options(objective, options[0].seconds if options else inf) + options
+            )
     else:
         build = partial(build_working_set, objective)
         precision = MatrixPrecision()
@@ -84,7 +88,7 @@ def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> 
             for s in sources
         ]
         if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
-            seconds = 10 * coupled_seconds(data.rows, MAX_FACE)  # it is built many times
+            seconds = 100 * step + options[-1].seconds
             options.append(Option(seconds, partial(build, data, precision, True), True))
     return Schedule(options, step, data.loss.is_quadratic)
 
@@ -171,9 +175,10 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
             and n_scores * size <= 4 * room
         )
         seconds = (
-            seconds * (n_scores if by_line else 1) + LEAST_NORM_PASSES * step * least_norm
+            BORDER_DELAY * seconds * (n_scores if by_line else 1)
+            + LEAST_NORM_PASSES * step * least_norm
         )
-        if seconds < matrix_seconds / 4:
+        if seconds < matrix_seconds:
             if least_norm and rows.n_columns > rows.n_rows and len(options) == 1:
                 # With so much that has no effect, scaling columns apart is a last resort.
                 options.append(Option(seconds, partial(scale, size, True, False)))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from sklearn_gd._data.matrix import SPARSE_SLOWDOWN
 from sklearn_gd._data.rows import Rows
-from sklearn_gd._data.sparse import SPARSE_SLOWDOWN
 from sklearn_gd._objective.losses.base import Loss
 
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
@@ -49,3 +49,8 @@ def kernel_seconds(rows: Rows) -> float:
     return rows.n_rows * (
         (rows.n_values + rows.n_rows**2) * PRODUCT + 40 * rows.n_rows * READ
     )
+
+
+def face_seconds(rows: Rows, side: int) -> float:
+    """Price one step with a working set's Hessian in full: some twenty factorisations."""
+    return coupled_seconds(rows, side) + 10 * side**3 * PRODUCT

@@ -62,10 +62,10 @@ class Schedule:
         self._decreases.append(minimum.decrease)
 
     def review(self, point: Point, minimum: Minimum, target: float) -> bool:
-        """Build a new model if that should bring the predicted decrease to `target` sooner."""
+        """Build a new model if that should bring the decrease to `target` sooner."""
         step_seconds = self._step_seconds + minimum.seconds
         self._spent += step_seconds
-        level = self._affordable(2 * self._spent)
+        level = self._affordable(2 * self._spent - self.model.upgrade_seconds)
         option, age = self._options[level], len(self._decreases)
         if self._built_at is None or (age < 2 and not minimum.seconds):
             return False

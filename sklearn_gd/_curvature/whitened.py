@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import qr
@@ -22,7 +22,8 @@ from sklearn_gd._types import SINGLE_EPS, Floats
 MAX_WEAK_IN_SINGLE = 24
 
 
-class Whitened(NamedTuple):
+@dataclass(frozen=True)
+class Whitened:
     """Coordinates in which the Hessian is the identity."""
 
     hessian: Hessian
@@ -43,10 +44,19 @@ class Whitened(NamedTuple):
         data = self.hessian.data
         return len(self.whitening.lines) == data.rows.n_columns + data.fit_intercept
 
+    @cached_property
+    def rounding(self) -> Floats:
+        """The rounding of each whitened feature: that of the columns which it combines."""
+        return np.asarray(
+            np.linalg.norm(self.whitening.lines * self.hessian.noise(self.diagonal), axis=1)
+        )
+
     @property
     def condition(self) -> float:
-        """The largest variance inflation factor."""
-        lines = self.whitening.lines
+        """The largest variance inflation factor, if the passes are in float32."""
+        lines, rows = self.whitening.lines, self.hessian.data.rows
+        if rows.eps == rows.finest_eps:
+            return 1.0
         return float((np.einsum("ij,ij->j", lines, lines) * self.diagonal).max())
 
     def shortened(self, move: Floats) -> Floats:
@@ -65,7 +75,7 @@ class Whitened(NamedTuple):
             self.diagonal,
             lambda gradient: self.shortened(self.whitening.solve(gradient)),
             border,
-            self.condition if data.rows.eps > data.rows.finest_eps else 1.0,
+            self.condition,
             self.is_full_rank and border is None,
             keeps_least_norm=True,
         )
@@ -74,7 +84,7 @@ class Whitened(NamedTuple):
 def whiten_columns(
     objective: Objective, source: DataTerm, precision: MatrixPrecision, point: Point
 ) -> Whitened | None:
-    """Return None if `source` is a sample that misses a direction, as it may a rare column."""
+    """Return None if `source` is a sample that misses a direction, such as a rare column."""
     hessian = Hessian(source, point.theta, objective.penalty.curvature)
     is_sample = source is not objective.data
     factor = partial(_whiten, hessian, None if is_sample else point.gradient)
@@ -99,7 +109,7 @@ def _whiten(hessian: Hessian, gradient: Floats | None, single: bool) -> Whitened
 
 
 def whiten_each_line(objective: Objective, point: Point) -> Preconditioned:
-    """Build the best model for lines that interact, when their whole Hessian is too large."""
+    """Build the best model for lines that interact, if their whole Hessian is too large."""
     data, penalty = objective
     hessian = Hessian(data, point.theta, penalty.curvature)
     row, diagonal = hessian.moments()

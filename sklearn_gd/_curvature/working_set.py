@@ -12,7 +12,7 @@ from sklearn_gd._curvature.faces import MatrixFaces, ProductFaces
 from sklearn_gd._curvature.gap import Minimum, Proof, Slack, duality_gap, gap_at_rest
 from sklearn_gd._curvature.hessian import exact_hessian
 from sklearn_gd._curvature.model import Model
-from sklearn_gd._curvature.prices import pass_seconds
+from sklearn_gd._curvature.prices import face_seconds, pass_seconds
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
@@ -63,6 +63,9 @@ class WorkingSetModel(Model):
             self._faces = MatrixFaces(hessian, precision)
         else:
             self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
+        self.upgrade_seconds = (
+            0.0 if isinstance(self._faces, MatrixFaces) else 2 * face_seconds(rows, size)
+        )
         self.diagonal = self._spread(self._faces.diagonal)
         self._flat = None
         if source.loss.is_shift_invariant:
@@ -105,8 +108,22 @@ class WorkingSetModel(Model):
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, diagonal = self._objective, self.diagonal
-        if proof := gap_at_rest(objective.penalty, point, slack, diagonal):
-            return proof
+        # No pass is needed if any slope is allowed, and the model knows all of the move.
+        is_known = (
+            objective.data.loss.is_quadratic
+            and self._working.all()
+            and self.hessian.data is objective.data
+        )
+        if is_known and isinstance(self._faces, MatrixFaces):
+            moved = Point(point.theta + minimum.move, point.value, minimum.remaining)
+            if proof := gap_at_rest(objective.penalty, moved, slack, diagonal):
+                return Proof(minimum.decrease + proof.gap)
+        if minimum.decrease <= slack.gap * slack.loosened().flatness:
+            at_rest = point._replace(
+                gradient=np.where(self._working, minimum.remaining, point.gradient)
+            )
+            if proof := gap_at_rest(objective.penalty, at_rest, slack, diagonal):
+                return proof
         if isinstance(self._faces, ProductFaces):
             # The gap is as large as the gradient that a move leaves, not as its square.
             share = L1_PROOF_SHARE * slack.gap / point.value * objective.penalty.has_l1
@@ -152,7 +169,7 @@ def border_proof(
     slack: Slack,
     diagonal: Floats,
 ) -> Proof:
-    """Bound the gap by an exact Newton move on the `border` alone, which has the intercepts."""
+    """Bound the gap by an exact Newton move on the `border`, which has the intercepts."""
     if proof := gap_at_rest(objective.penalty, point, slack, diagonal):
         return proof
     if not source.lines_share_hessian and border.sum() > MAX_THOROUGH_FACE:

@@ -15,6 +15,10 @@ from sklearn_gd._types import Array, Floats
 
 BLOCK_BYTES = 4 << 20  # a block is finished while it is in cache
 MIN_BLOCK_ROWS = 512  # NumPy holds the GIL during a product with 500 results or fewer
+# How many multiplications BLAS does in the time that a sparse product does one.
+SPARSE_SLOWDOWN = 200
+# To pick out a column reads a whole cache line from each row, and costs a few calls.
+MAX_USED_SHARE, MIN_SKIPPED_VALUES = 1 / 32, 50_000
 
 
 class Matrix:
@@ -66,19 +70,24 @@ class Matrix:
         """Add up all of `values`."""
         return float(np.add.reduce(values, axis=None))
 
-    def scores(self, theta: Floats) -> Array:
+    def times(self, theta: Floats) -> Array:
         """Return θXᵀ: a line of scores for each line of θ."""
-        X, coefficients = self.values, self.put(theta)
-        if X.shape[1] == 0 or (theta[0, 0] == 0 and not theta[:, :-1].any()):
-            shape = len(theta), X.shape[0]  # as at the start: no need to read X
-            scores = self.xp.zeros(shape, dtype=X.dtype, device=X.device)
-        else:
-            scores = coefficients[:, :-1] @ X.T
+        coefficients = self.put(theta)
+        scores = coefficients[:, :-1] @ self.values.T
         scores += coefficients[:, -1:]
         return scores
 
+    def scores(self, theta: Floats) -> Array:
+        """Return the same, but leave X unread where nearly all of θ is zero."""
+        if theta[0, 0] or self.n_values < MIN_SKIPPED_VALUES:
+            return self.times(theta)
+        used = np.flatnonzero(theta[:, :-1].any(axis=0))
+        if len(used) > MAX_USED_SHARE * self.shape[1]:
+            return self.times(theta)
+        return self.columns(used).times(theta.take(np.append(used, -1), axis=1))
+
     def sums(self, factors: Array) -> Floats:
-        """Return `factors` @ X: the transpose of `scores`."""
+        """Return `factors` @ X: the transpose of `times`."""
         return self._with_intercept(factors @ self.values, factors)
 
     def square_sums(self, factors: Array) -> Floats:

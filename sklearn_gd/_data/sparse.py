@@ -7,11 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from sklearn_gd._data.matrix import BLOCK_BYTES, Matrix, bordered
+from sklearn_gd._data.matrix import BLOCK_BYTES, SPARSE_SLOWDOWN, Matrix, bordered
 from sklearn_gd._types import Array, Floats
-
-# How many multiplications BLAS does in the time that a sparse product does one.
-SPARSE_SLOWDOWN = 200
 
 
 class SparseMatrix(Matrix):
@@ -24,8 +21,10 @@ class SparseMatrix(Matrix):
     def n_values(self) -> int:
         return int(self.values.nnz)
 
-    def scores(self, theta: Floats) -> Array:
+    def times(self, theta: Floats) -> Array:
         return np.add((self.values @ theta[:, :-1].T).T, theta[:, -1:], order="C")
+
+    scores = times  # to pick out columns would cost more than the product
 
     def sums(self, factors: Array) -> Floats:
         return self._with_intercept((self.values.T @ factors.T).T, factors)

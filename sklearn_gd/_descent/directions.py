@@ -54,7 +54,7 @@ class LBFGS:
         )
 
     def correct(self, point: Point, newton: Floats) -> Floats:
-        """Return a better move than `newton`, which is minus the preconditioned gradient."""
+        """Return a better move than `newton`: minus the preconditioned gradient."""
         gradient = point.gradient.ravel()
         self._remember(point.theta.ravel(), gradient, newton.ravel())
         if not self._history:

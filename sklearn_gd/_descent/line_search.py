@@ -25,8 +25,8 @@ class LineSearch:
     Near a minimum, values differ by less than their relative `noise`, while slopes
     stay accurate for twice as many digits. There the slopes decide.
 
-    `nonsmooth_change` gives the change, over a move, in a convex term that the gradient leaves out.
-    A move that allows for such a term is never lengthened.
+    `nonsmooth_change` gives the change, over a move, in a convex term that the gradient
+    leaves out. A move that allows for such a term is never lengthened.
     """
 
     function: Function

@@ -41,16 +41,16 @@ def report(
     if outcome is Outcome.UNBOUNDED:
         text = (
             "the classes are separable, wholly or in part, chiefly by "
-            f"{describe_columns(result.separating_columns, names)}. With l2=0 the cost then "
-            "has no minimum and those coefficients would grow for ever, so their size is "
-            "arbitrary. To deal with the separation, set l2 above zero, such as l2=1; or "
-            "drop those columns, or merge levels that hold too few rows."
+            f"{describe_columns(result.separating_columns, names)}. With l2=0 the cost "
+            "then has no minimum and those coefficients would grow for ever, so their "
+            "size is arbitrary. To deal with the separation, set l2 above zero, such as "
+            "l2=1; or drop those columns, or merge levels that hold too few rows."
         )
     elif outcome is Outcome.STALLED:
         text = (
             f"after {steps} steps the cost has stopped falling, but it could not be proved "
-            f"within tol={settings.tol:g} of its minimum. Look for extreme outliers or nearly "
-            "dependent columns, or raise l2 or tol."
+            f"within tol={settings.tol:g} of its minimum. Look for extreme outliers, "
+            "nearly dependent columns or classes that hardly overlap; or raise l2 or tol."
         )
     elif result.safe_rate is None:
         text = f"it ran out of steps at max_iter={steps}. Raise max_iter"
@@ -66,7 +66,8 @@ def _failed_rate(result: Fit, settings: Settings) -> str:
     if result.outcome is Outcome.OSCILLATING:
         return (
             f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots. "
-            f"Try alpha={min(safe, rate) / 2:.2g} (any rate {_safety(result)}), or alpha='auto'."
+            f"Try alpha={min(safe, rate) / 2:.2g} (any rate {_safety(result)}), "
+            "or alpha='auto'."
         )
     text = f"it ran out of steps at max_iter={steps}, with alpha={rate:g} too slow. "
     if rate < safe / 2:
@@ -77,11 +78,11 @@ def _failed_rate(result: Fit, settings: Settings) -> str:
 
 
 def _divergence(result: Fit, settings: Settings) -> str:
-    curve, safe = result.curve, result.safe_rate or 0.0
+    curve, advised = result.curve, min(result.safe_rate or 0.0, settings.rate or 0.0) / 2
     return (
         f"Gradient descent diverged: with alpha={settings.rate:g} the cost went from "
         f"{curve[0]:.3g} to {curve[-1]:.3g} in {len(curve) - 1} steps. On this data any "
-        f"alpha {_safety(result)}. Try alpha={min(safe, settings.rate or safe) / 2:.2g}, or "
+        f"alpha {_safety(result)}. Try alpha={advised:.2g}, or "
         f"{_scaling_advice(settings)}use alpha='auto'. Here alpha is the learning rate; "
         "the penalty that Ridge calls alpha is l2."
     )

@@ -60,9 +60,8 @@ def _predict_block(
     theta: Floats, single: bool, finish: Finish, names: Array | None, X: Matrix
 ) -> Array:
     X, xp = X.converted(single), X.xp
-    scores = X.scores(theta)
-    has_read_x = theta[0, 0] or theta[:, :-1].any()  # coefficients of zero need no X
-    if not (has_read_x and math.isfinite(X.total(scores))):
+    scores = X.times(theta)
+    if not math.isfinite(X.total(scores)):
         if (counts := X.non_finite_counts()).any():
             raise non_finite_error(counts, names)
         if not np.isfinite(theta).all():
@@ -70,7 +69,7 @@ def _predict_block(
         # Finite values so far out that their scores overflow: keep the direction.
         largest = float(xp.finfo(scores.dtype).max)
         shrink = largest**-0.5
-        shrunk = X.scores(theta * shrink)
+        shrunk = X.times(theta * shrink)
         limit = largest * shrink / 4
         excess = xp.max(xp.abs(shrunk), axis=0) / limit
         rescued = shrunk / xp.maximum(excess, xp.ones_like(excess)) / shrink

@@ -55,6 +55,8 @@ class DataTerm:
         return self.rows.n_scores == 1 or self.loss.is_quadratic
 
     def __call__(self, theta: Floats) -> Point:
+        if self.anchor and not theta.any():
+            return self.anchor
         return self._checked(mean_loss(self.rows, self.loss, theta))
 
     def value_at_intercept(self, intercept: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Least squares on the Gram matrix: the same loss and gradient, at d² a step and not n·d."""
+"""Least squares on the Gram matrix: the same loss and gradient, at d² and not n·d."""
 
 from __future__ import annotations
 

@@ -25,15 +25,18 @@ class Regularization(NamedTuple):
     def on(self, n_columns: int, kept: Array = None) -> Penalty:
         """Spread it over `n_columns`, or those `kept`, and an intercept that is exempt."""
         entries = np.empty((4, n_columns + 1))
-        entries[:, -1] = Regularization()
+        entries[:, -1] = _EXEMPT
         for line, values in zip(entries, self, strict=True):
-            line[:-1] = values if kept is None or np.ndim(values) == 0 else values[kept]
+            line[:-1] = values if kept is None or np.isscalar(values) else values[kept]
         return Penalty(entries)
 
     def project(self, theta: Floats) -> None:
         """Move the coefficients of θ to within the bounds."""
         w = theta[:, :-1]
         np.minimum(np.maximum(w, self.lower, out=w), self.upper, out=w)
+
+
+_EXEMPT = np.array(Regularization())
 
 
 class Penalty:
@@ -165,7 +168,7 @@ class Penalty:
         return np.minimum(np.maximum(gradient, least), most)
 
     def sides(self) -> tuple[Floats, Array]:
-        """Return the L1 strengths and, where zero is special, mark the sides that are open."""
+        """Return the L1 strengths and, where zero is special, mark its open sides."""
         is_special = (self._l1 > 0) | (self._lower == 0) | (self._upper == 0)
         return self._l1, np.stack([self._upper > 0, self._lower < 0]) & is_special
 

@@ -67,7 +67,7 @@ def kernel_in_single(rows: Rows, condition: float) -> bool:
 def coefficient_type(
     rows: Rows, theta: Array, needs_double: bool
 ) -> type[np.floating[Any]]:
-    """Return X's type, unless it cannot hold these coefficients and the device has a wider."""
+    """Return X's type, unless it cannot hold θ and the device has a wider one."""
     if rows.data_eps == EPS:
         return np.float64
     is_in_range = np.abs(theta).max() <= np.finfo(np.float32).max
@@ -87,7 +87,7 @@ class MatrixPrecision:
     def attempt(
         self, factor: Callable[[bool], Result | None], multiplications: float, side: int
     ) -> Result:
-        """Return `factor(single=True)` if that pays and is not None, or else try float64."""
+        """Return `factor(single=True)` if that pays and is not None. Else use float64."""
         result = None
         if not self._has_failed and _repays(multiplications, side):
             result = factor(True)
@@ -102,5 +102,5 @@ def _repays(multiplications: float, side: int) -> bool:
 
 
 def is_in_single_range(diagonal: Array) -> bool:
-    """Whether a matrix with this diagonal neither overflowed nor lost digits to underflow."""
+    """Whether a matrix with this diagonal has neither overflowed nor underflowed."""
     return bool(diagonal.min(initial=1.0) > 1e-25 and diagonal.max(initial=1.0) < np.inf)

@@ -29,7 +29,7 @@ UNKNOWN_SPREAD = 4.0  # a column that seems constant is taken to vary by a few u
 
 @dataclass(frozen=True)
 class PreparedData:
-    """Rows and their loss. Each data term is made once, so its sample and Gram matrix are."""
+    """Rows and their loss. Each data term is made once, with its sample and Gram matrix."""
 
     #: As they were given, with a weight of about one on each.
     all_rows: Rows
@@ -73,7 +73,7 @@ class PreparedData:
         return typical
 
     def restricted(self, kept: Array) -> PreparedData:
-        """Return a fold: the rows that `kept` marks. X is neither copied nor checked again."""
+        """Return a fold: the rows that `kept` marks. X is not copied."""
         return replace(
             self, all_rows=self.all_rows.restricted(kept), has_weightless_rows=True
         )
@@ -99,7 +99,7 @@ class PreparedData:
         return Coordinates(self.n_columns, self.columns)
 
     def term(self, centred: bool, double: bool = False) -> tuple[DataTerm, Coordinates]:
-        """Return the term, if `centred` with far-off columns and targets at their medians."""
+        """Return the term, if `centred` with far-off columns and targets shifted."""
         typical, origin, target = self.typical, None, None
         single = not double and passes_in_single(self.rows, typical)
         if centred and self.fit_intercept:

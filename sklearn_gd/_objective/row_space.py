@@ -59,14 +59,14 @@ class RowSpace:
         return Kernel(self.block.X, rows.pieces.threads, rows.n_scores, single)
 
     def first_points(self) -> tuple[Point, Point | None]:
-        """Return the point where w and b are zero, and one with a better b, if any."""
+        """Return the point where w and b are zero, and one with a better b, if it gains."""
         start, better = np.zeros((2, 2, *self._target_mean.shape[:1], len(self.shares)))
         start[1] -= self._target_mean
         if not self.objective.data.fit_intercept:
             return self(start), None
         better[1] += self.loss.link(self.loss.responses(self.y, np) @ self.shares)[:, None]
         first, second = self(start), self(better)
-        return first, second if second.value < first.value else None
+        return first, second if second.value < 0.99 * first.value else None
 
     def __call__(self, theta: Floats) -> Point:
         a, z = theta

@@ -1,4 +1,4 @@
-"""Set a descent on prepared data: the textbook's for a numeric rate, or else the fastest."""
+"""Set a descent on prepared data: the textbook's for a numeric rate, or the fastest."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def fit(
 
 
 def _survives_single(prepared: PreparedData, result: Fit) -> bool:
-    """Whether J is kept when the coefficients, and the scores made from them, are float32."""
+    """Whether J is kept when θ, and the scores made from it, are float32."""
     data, _ = prepared.term(centred=False, double=True)
     if not data.rows.is_sparse:  # whose rare columns a sample would miss
         data = data.sample or data

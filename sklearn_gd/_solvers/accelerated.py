@@ -43,7 +43,7 @@ def fit_accelerated(
     start: Floats,
     settings: Settings,
 ) -> Fit:
-    """Minimise J from `start`, in float32 for as long as that is quicker and does no harm."""
+    """Minimise J from `start`, in the quickest form for as long as that serves."""
     prepared = prepared.without_empty_columns()
     penalty = regularization.on(prepared.rows.n_columns, prepared.columns)
     if not start.any() and (space := RowSpace.if_suited(prepared, penalty)):

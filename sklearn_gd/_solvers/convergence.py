@@ -30,7 +30,7 @@ class Tolerance(NamedTuple):
     def of(
         cls, data: DataTerm, tol: float, value_at_zero: float, has_l2: bool
     ) -> Tolerance:
-        """A gap of tol leaves coefficients right to √tol, so aim lower where that is cheap."""
+        """A gap of tol leaves coefficients right to √tol, so aim lower if that is cheap."""
         rows, is_quadratic = data.rows, data.loss.is_quadratic
         if is_tiny(data):
             aim = tol**4 if is_quadratic else tol**3

@@ -34,7 +34,7 @@ MAX_CELLS = 1 << 21  # of a linear program, which then takes a few seconds at mo
 
 @dataclass(frozen=True)
 class Margins:
-    """Those that θ has above `least` are free, unless one of the `failed` directions lowers them."""
+    """Those that θ has above `least` are free, unless a `failed` direction lowers them."""
 
     objective: Objective
     loss: ClassLoss
@@ -81,7 +81,7 @@ class Margins:
         return is_free & counts, ~is_free & counts
 
     def _changes(self, direction: Floats) -> tuple[float, ...]:
-        """Return the most that a free margin rises and falls, and that a pinned one moves."""
+        """Return the free margins' largest rise and fall, and the pinned ones' drift."""
 
         def extremes(block: Block) -> tuple[float, ...]:
             xp, margins = block.X.xp, self.of(direction, block)
@@ -126,7 +126,7 @@ class Margins:
         return part, eps * float(np.linalg.norm(terms))
 
     def by_linear_program(self) -> Floats | None:
-        """Search all the directions that move no pinned margin, if they are not too many."""
+        """Search all directions that move no pinned margin, if they are not too many."""
         (data, penalty), shape = self.objective, self.theta.shape
         if self.theta.size > MAX_MATRIX:
             return None
@@ -167,7 +167,7 @@ class Margins:
 
 
 def _in_cone(rising: Floats, others: Floats) -> Floats | None:
-    """Return v for which `rising`·v and `others`·v are not negative, nor the first all zero."""
+    """Return v for which `rising`·v and `others`·v are ≥ 0, and the first is not zero."""
     # The solver's tolerances mean little until rows have one length and columns are apart.
     scale = np.array([np.median(c[c > 0]) if c.any() else np.inf for c in np.abs(rising.T)])
     scale[np.isinf(scale)] = 1.0

@@ -7,7 +7,7 @@ from math import inf, sqrt
 
 import numpy as np
 
-from sklearn_gd._curvature.gap import Proof
+from sklearn_gd._curvature.gap import Minimum, Proof
 from sklearn_gd._curvature.schedule import Schedule
 from sklearn_gd._descent.directions import LBFGS
 from sklearn_gd._descent.loop import Descent, Function, Observer, Outcome, Point, descend
@@ -23,6 +23,7 @@ TAIL_PATIENCE = 40  # more, for a row on an exponential tail: each step gains a 
 # After a proof fails, the next waits until the expected gap has shrunk by the factor that
 # was missing, but by no more than this: a proof can improve all at once.
 MAX_WAIT = 1e-4
+PLUNGE = 1e-2  # the factor by which one step must cut the decrease; a tail gives 0.37
 REACHABLE = 100.0  # the decrease, in units of its own rounding, that steps reliably get to
 # The products that conjugate gradients may use: beyond twice the steps so far, while there
 # is a better model to turn to, and in all when there is not.
@@ -58,6 +59,7 @@ class NewtonDescent:
         )
         self._idle = self._n_steps = 0  # steps since then, and in all
         self._solved_at: Point | None = None
+        self._minimum = Minimum(np.zeros(0), inf)
         self._retried_at = inf  # J, when the best model was last built again in vain
 
     def run(
@@ -125,6 +127,7 @@ class NewtonDescent:
         if self._better:
             return None
         self._n_steps = len(curve) - 1
+        self._decrease_before = self._minimum.decrease if self._solved_at else 0.0
         self._solve(point, self.schedule.cover(point))
         is_near = self._minimum.decrease <= self._slack.gap < self._expected
         if is_near and not self._n_steps and self.schedule.skip_ahead(point):
@@ -227,8 +230,8 @@ class NewtonDescent:
         allowed = self._slack.gap
         if not self._is_tested:
             self._is_tested, self.proof = True, Proof(point.value)  # J is never negative
-            if not self._proves:
-                self.proof = Proof(self._minimum.decrease)
+            if not self._proves or self._has_plunged(point):
+                self.proof = Proof(self._expected)
             elif point.value > allowed:
                 self.proof = self.schedule.model.proof(point, self._minimum, self._slack)
             if self.proof.gap < self._least_gap / 2:
@@ -238,6 +241,20 @@ class NewtonDescent:
                     allowed / self.proof.gap / 2, MAX_WAIT
                 )
         return self.proof.gap <= allowed
+
+    def _has_plunged(self, point: Point) -> bool:
+        """Whether exact Newton steps have closed in quadratically, to far below `tol`.
+
+        No exponential tail is left then, since it would give way by a factor of e a step.
+        """
+        is_far_below = self._expected <= min(self._tolerance.tol, 1e-8) ** 2 * point.value
+        has_plunged = self._minimum.decrease < PLUNGE * self._decrease_before
+        return (
+            self._minimum.solved is True
+            and is_far_below
+            and has_plunged
+            and not self._check
+        )
 
     def _recover(self, point: Point) -> bool:
         """Change the method, since this one makes no progress.

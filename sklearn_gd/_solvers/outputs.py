@@ -22,7 +22,7 @@ def fit_each_output(
     start: Floats,
     settings: Settings,
 ) -> Fit:
-    """Fit all outputs together, and then go on with those that the gap says little about."""
+    """Fit all outputs together, then go on with those that the gap says little about."""
     fit = fit_accelerated(prepared, regularization, start, settings)
     if (
         len(start) == 1

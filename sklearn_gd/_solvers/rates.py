@@ -63,7 +63,7 @@ class Rates:
         return 2 / float(largest) if largest > 0 else inf
 
     def can_run_away(self, rate: float) -> bool:
-        """Whether J can grow without bound: by the loss, or by an L2 term that overshoots."""
+        """Whether J can grow without bound: by the loss, or as an L2 term overshoots."""
         data, penalty = self.objective
         overshoots = rate * penalty.curvature > 2 * self._standardisation[1]
         return not data.loss.has_bounded_slope or bool(overshoots.any())
@@ -78,7 +78,7 @@ class Rates:
 
     @cached_property
     def _standardisation(self) -> tuple[Floats, Floats]:
-        """The mean and variance of each column of θ, which for the intercept are 0 and 1."""
+        """The mean and variance of each column of θ: 0 and 1 for the intercept."""
         data, penalty = self.objective
         if not self.scaled:
             return np.zeros(data.shape[1]), np.ones(data.shape[1])

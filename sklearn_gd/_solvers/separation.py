@@ -43,7 +43,7 @@ class SeparationCheck:
         return None if self.direction is None else Outcome.UNBOUNDED
 
     def look(self, point: Point, is_near: bool) -> None:
-        """Search for a separating direction. Small margins tell only if J `is_near` its least."""
+        """Search for a direction. Small margins are a guide if J `is_near` its least."""
         data = self._objective.data
         assert isinstance(data.loss, ClassLoss)
         is_present = data.mean_responses > 0

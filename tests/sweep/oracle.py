@@ -171,7 +171,7 @@ class Oracle:
 
 
 def _solve_squared(root, diagonal, gradient):
-    """Solve (RᵀR + diag)·x = gradient without forming RᵀR, leaving null directions alone."""
+    """Solve (RᵀR + diag)·x = gradient without forming RᵀR. Null directions stay."""
     stacked = np.vstack([root, np.diag(np.sqrt(diagonal))])
     scale = np.linalg.norm(stacked, axis=0) + 1e-300
     triangle = linalg.lapack.dgeqrt(min(16, len(scale)), stacked / scale)[0][: len(scale)]

@@ -50,8 +50,9 @@ class Problem:
     def __str__(self):
         lines = len(set(self.y)) if self.classify else self.y.shape[1]
         return (
-            f"{'classes' if self.classify else 'outputs'}={lines} {self.X.shape} {self.storage} "
-            f"{self.params} weights={self.weight is not None} {self.features} {self.regimes}"
+            f"{'classes' if self.classify else 'outputs'}={lines} {self.X.shape} "
+            f"{self.storage} {self.params} weights={self.weight is not None} "
+            f"{self.features} {self.regimes}"
         )
 
 
@@ -104,7 +105,7 @@ def polynomial(rng, n, single):
 def spline(rng, n, single):
     t = rng.normal(size=(n, 1))
     basis = SplineTransformer(rng.integers(3, 8)).fit_transform(t)
-    # The basis adds up to one. Make that exact, or vast coefficients could fit its rounding.
+    # Make its sum exactly one, or vast coefficients could fit the rounding in that.
     unit = 2.0 ** (-20 if single else -40)
     basis = np.round(basis / unit) * unit
     basis[np.arange(n), basis.argmax(axis=1)] += 1 - basis.sum(axis=1)

@@ -70,7 +70,7 @@ class Loss(ABC):
         return xp.maximum(second, CURVATURE_FLOOR * slopes * (slopes / size))
 
     def hessian_times(self, curvature: Array, change: Array, xp: Any) -> Array:
-        """Return how the slopes respond to a change in the scores, or to a stack of them."""
+        """Return how the slopes respond to a change in the scores, or a stack of them."""
         return curvature * change
 
     def hessian_parts(self, curvature: Array, xp: Any) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ class MultinomialLoss(ClassLoss):
     def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         own = _own_entries(y, xp)
         z -= xp.max(z, axis=0)
-        own_score = xp.take(xp.reshape(z, (-1,)), own)
+        own_score = _at(z, own, xp)
         odds = self._with_own(xp.exp(z), xp.zeros_like(own_score), own, y, xp)
         others = xp.sum(odds, axis=0)
         excess = others + xp.expm1(own_score)
@@ -87,7 +87,7 @@ class MultinomialLoss(ClassLoss):
         return np.asarray(scores - scores.mean())
 
     def margins(self, z: Array, y: Array, xp: Any) -> Array:
-        return xp.take(xp.reshape(z, (-1,)), _own_entries(y, xp)) - z
+        return _at(z, _own_entries(y, xp), xp) - z
 
     def _with_own(self, values: Array, new: Array, own: Array, y: Array, xp: Any) -> Array:
         """Overwrite the entry of each row's own class."""
@@ -96,6 +96,10 @@ class MultinomialLoss(ClassLoss):
         flat = values.reshape(-1)
         flat[own] = new
         return flat.reshape(values.shape)
+
+
+def _at(values: Array, entries: Array, xp: Any) -> Array:
+    return values.take(entries) if xp is np else xp.take(xp.reshape(values, (-1,)), entries)
 
 
 def _own_entries(y: Array, xp: Any) -> Array:
