@@ -176,7 +176,7 @@ class ActiveSet:
             newton, index = np.zeros_like(slope), np.flatnonzero(free)
             if slope[index].any():
                 solution = self._faces.solve(
-                    Face(index, *(a[index] for a in self.face[1:-1]), self._least_gain)
+                    Face(index, *(a[index] for a in self.face[1:])), self._least_gain
                 )
                 if solution is None:
                     return None

@@ -34,8 +34,6 @@ class Face(NamedTuple):
     noise: Floats  # its rounding
     down: Floats  # how far the coefficient may move either way
     up: Floats
-    #: What an inexact solve may leave to be gained. By default, a share of what there is.
-    least_gain: float | None = None
 
 
 class Faces(ABC):
@@ -50,8 +48,11 @@ class Faces(ABC):
         """Return H·vector."""
 
     @abstractmethod
-    def solve(self, face: Face) -> Floats | None:
-        """Solve for the slope on the free entries. None if the face is too singular."""
+    def solve(self, face: Face, least_gain: float | None) -> Floats | None:
+        """Solve for the slope on the free entries. None if the face is too singular.
+
+        An inexact solve may leave `least_gain`, or by default a share of what there is.
+        """
 
 
 class MatrixFaces(Faces):
@@ -66,7 +67,7 @@ class MatrixFaces(Faces):
     def times(self, vector: Floats) -> Floats:
         return self.matrix @ vector
 
-    def solve(self, face: Face) -> Floats | None:
+    def solve(self, face: Face, least_gain: float | None) -> Floats | None:
         matrix: Array = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
         if factor := Cholesky.of(matrix, LEAST_PIVOT):
             return factor.solve(face.slope)
@@ -109,7 +110,7 @@ class RootFaces(Faces):
     def times(self, vector: Floats) -> Floats:
         return self._root @ vector @ self._root
 
-    def solve(self, face: Face) -> Floats:
+    def solve(self, face: Face, least_gain: float | None) -> Floats:
         free, slope, of_l1, *_ = face
         columns, noise = self._root[:, free], self._noise[free]
         independent, lines, basis = Triangle.of(columns, noise)
@@ -149,8 +150,8 @@ class ProductFaces(Faces):
         self.n_products += 1
         return self._hessian.times(vector[None, :])[0]  # type: ignore[no-any-return]
 
-    def solve(self, face: Face) -> Floats:
-        free, slope, _, _, down, up, _ = face
+    def solve(self, face: Face, least_gain: float | None) -> Floats:
+        free, slope, _, _, down, up = face
         inverse, added = self._inverse.on_face(free, self._noise, DAMPING)
         padded = np.zeros(len(self.diagonal))
 
@@ -162,8 +163,8 @@ class ProductFaces(Faces):
             return float((solution + np.clip(-solution, down, up)) ** 2 @ inverse.diagonal)
 
         rtol = ROUND_TOLERANCE
-        if face.least_gain:
-            rtol = min(rtol, (face.least_gain / (slope @ inverse.solve(slope))) ** 0.5)
+        if least_gain:
+            rtol = min(rtol, float(np.sqrt(least_gain / (slope @ inverse.solve(slope)))))
         return conjugate_gradients(
             times, inverse.solve, slope, rtol, MAX_PRODUCTS, overshoot
         )[0]

@@ -84,7 +84,7 @@ class Whitened:
 def whiten_columns(
     objective: Objective, source: DataTerm, precision: MatrixPrecision, point: Point
 ) -> Whitened | None:
-    """Return None if `source` is a sample that misses a direction, such as a rare column."""
+    """Return None if `source` is a sample that misses a direction."""
     hessian = Hessian(source, point.theta, objective.penalty.curvature)
     is_sample = source is not objective.data
     factor = partial(_whiten, hessian, None if is_sample else point.gradient)

@@ -15,6 +15,9 @@ from sklearn_gd._types import Floats
 # the share of the slope that may remain.
 SUFFICIENT_DECREASE = 1e-4
 REMAINING_SLOPE = 0.9
+# Once a trial has been too long, go nearer to what stopped it. The curvature there then
+# shows the next move what to avoid.
+REMAINING_SLOPE_IF_CUT = 0.5
 MAX_TRIALS = 30  # enough to cut a move by hundreds of powers of ten
 
 
@@ -40,7 +43,7 @@ class LineSearch:
         if not -inf < slope < 0:
             return None
         short, long, length = 0.0, inf, 1.0
-        best = None
+        best, remaining = None, REMAINING_SLOPE
         for attempt in range(MAX_TRIALS):
             if not length:
                 break
@@ -52,13 +55,11 @@ class LineSearch:
                 if rise < 0:  # do not let rounding record a fall as a rise
                     trial = trial._replace(value=min(trial.value, point.value))
             if not (rise <= SUFFICIENT_DECREASE * length * slope and isfinite(end_slope)):
-                long = length
+                long, remaining = length, REMAINING_SLOPE_IF_CUT
                 guess = _cubic_minimum(rise / length, slope, end_slope)
                 # Cut ever harder: a bad move can be too long by many powers of ten.
                 length *= min(guess, 0.5 if attempt < 2 else 0.1 ** (attempt - 1))
-            elif end_slope >= REMAINING_SLOPE * slope or (
-                self.nonsmooth_change and length == 1
-            ):
+            elif end_slope >= remaining * slope or (self.nonsmooth_change and length == 1):
                 return trial
             else:
                 short, best = length, trial
