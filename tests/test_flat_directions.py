@@ -12,6 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from sklearn_gd._curvature.gap import Proof
+from sklearn_gd._solvers.convergence import Assessment
 from tests.reference import cost, logistic, make, optimum, targets
 
 
@@ -191,7 +193,7 @@ def test_non_negative_fit_of_decays_with_little_noise(rng):
 
 
 def test_a_fit_that_cannot_be_proved_stops_soon_and_says_so(monkeypatch):
-    monkeypatch.setattr("sklearn_gd._curvature.gap._penalty_gap", lambda *_: np.inf)
+    monkeypatch.setattr(Assessment, "proof", lambda *_: Proof(np.inf))
     with pytest.warns(ConvergenceWarning, match="stopped falling") as caught:
         assert GDLogisticRegression().fit(*make("binary", 5000, 30)).n_iter_ < 40
     assert "max_iter" not in str(caught[0].message)

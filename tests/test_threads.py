@@ -80,14 +80,14 @@ def predict():
 @contextlib.contextmanager
 def at_each_block(action):
     """Call `action` in whichever thread scores a block of rows."""
-    scores = Matrix.scores
+    times = Matrix.times
 
     def spied(*arguments):
         action()
-        return scores(*arguments)
+        return times(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Matrix, "scores", spied)
+        patch.setattr(Matrix, "times", spied)
         yield
 
 

@@ -85,7 +85,7 @@ def duality_gap(
     """Bound the gap, in one pass over the rows that `hessian` was made from."""
     (data, penalty), source = objective, hessian.data.rows
     loss, total = data.loss, data.rows.total_weight
-    lines = np.concatenate([point.theta, minimum.move * (total / source.total_weight)])
+    lines = np.concatenate([point.theta, minimum.move * hessian.data.oversampling(data)])
     needs_products = not np.all(minimum.solved)
 
     def sums(block: Block) -> tuple[float, Any, Any, int]:

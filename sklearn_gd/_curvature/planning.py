@@ -39,13 +39,13 @@ from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._objective.row_space import RowSpace
 
 MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, and a second
-# A model may have as many cells as X has values, or this many: 64 MB. One that is built
-# for each class, which is a last resort, may have four times that.
-MAX_SPARE_CELLS = 1 << 23
+MAX_SPARE_CELLS = 1 << 23  # a model may have as many cells as X has values, or 64 MB
+BY_LINE_SHARE = 4  # and one for each class, which is a last resort, so many times that
 
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
+THOROUGH_STEPS = 100  # an ordinary L1 fit is over by then, inner products included
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
 Whitener = Callable[[Point], Whitened | None]
@@ -63,34 +63,18 @@ def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> 
 
     If `eager`, the first has the best matrix that there is, or else a border.
     """
-    data, step = (
-        objective.data,
-        pass_seconds(objective.data.rows, objective.data.loss) + CALLS,
-    )
+    data = objective.data
     sources = [sample, data] if sample else [data]
-    if objective.penalty.is_smooth:
-        options = _factored_options(objective, sources)
-        if eager:
-            options = options[-1:] or _scaled_options(objective, inf)[1:]
-        if not (eager and options):
-            options = (
-                _scaled_options(objective, options[0].seconds if options else inf) + options
-            )
+    if not objective.penalty.is_smooth:
+        options = _working_set_options(objective, sources)
+    elif (options := _factored_options(objective, sources)) and eager:
+        options = options[-1:]
     else:
-        build = partial(build_working_set, objective)
-        precision = MatrixPrecision()
-        options = [
-            Option(
-                gram_seconds(s.rows, FIRST_SIZE),
-                partial(build, s, precision, False),
-                s is data,
-            )
-            for s in sources
-        ]
-        if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
-            seconds = 100 * step + options[-1].seconds
-            options.append(Option(seconds, partial(build, data, precision, True), True))
-    return Schedule(options, step, data.loss.is_quadratic)
+        options = (
+            _scaled_options(objective, options[0].seconds if options else inf)[eager:]
+            + options
+        )
+    return Schedule(options, _step_seconds(data), data.loss.is_quadratic)
 
 
 def plan_row_space(space: RowSpace) -> Schedule:
@@ -106,22 +90,24 @@ def plan_row_space(space: RowSpace) -> Schedule:
     return Schedule(options, step, data.loss.is_quadratic)
 
 
-def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
-    data, penalty = objective
-    rows, (n_scores, width) = data.rows, data.shape
-    whiteners: list[tuple[DataTerm, float, Whitener]] = []
-    if width > 2 * rows.n_rows and penalty.uniform_curvature is not None:
-        cells = rows.n_rows * width
-        if rows.n_rows <= MAX_MATRIX and cells <= max(4 * rows.n_values, MAX_SPARE_CELLS):
-            whiteners.append(
-                (data, span_seconds(rows), partial(whiten_row_span, objective))
+def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
+    data, precision, options = objective.data, MatrixPrecision(), []
+    for source in sources:
+        build = partial(build_working_set, objective, source, precision, False)
+        options.append(Option(gram_seconds(source.rows, FIRST_SIZE), build, source is data))
+    if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
+        seconds = THOROUGH_STEPS * _step_seconds(data) + options[-1].seconds
+        options.append(
+            Option(
+                seconds, partial(build_working_set, objective, data, precision, True), True
             )
-            width = rows.n_rows + n_scores
-    elif width <= MAX_MATRIX:
-        precision = MatrixPrecision()
-        for source in sources:
-            whiten = partial(whiten_columns, objective, source, precision)
-            whiteners.append((source, gram_seconds(source.rows), whiten))
+        )
+    return options
+
+
+def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
+    data, (n_scores, width) = objective.data, objective.data.shape
+    whiteners, rank = _whiteners(objective, sources)
     options = [
         Option(
             seconds,
@@ -130,65 +116,80 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
         )
         for source, seconds, whiten in whiteners
     ]
-    side = (n_scores - data.loss.is_shift_invariant) * width
-    if not data.lines_share_hessian and side <= MAX_MATRIX:
-        options += [
-            Option(
-                seconds + coupled_seconds(source.rows, side),
-                Coupler(objective, whiten),
-                source is data,
-            )
-            for source, seconds, whiten in whiteners
-            if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side
-        ]
-    elif (
-        not data.lines_share_hessian
-        and options
-        and n_scores * data.shape[1] ** 2 <= 4 * _spare_cells(rows)
-    ):
+    if data.lines_share_hessian or not options:
+        return options
+    if (side := (n_scores - data.loss.is_shift_invariant) * rank) <= MAX_MATRIX:
+        for source, seconds, whiten in whiteners:
+            if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side:
+                seconds += coupled_seconds(source.rows, side)
+                options.append(Option(seconds, Coupler(objective, whiten), source is data))
+    elif n_scores * width**2 <= BY_LINE_SHARE * _spare_cells(data.rows):
         options.append(
-            Option(n_scores * gram_seconds(rows), partial(whiten_each_line, objective))
+            Option(n_scores * gram_seconds(data.rows), partial(whiten_each_line, objective))
         )
     return options
+
+
+def _whiteners(
+    objective: Objective, sources: list[DataTerm]
+) -> tuple[list[tuple[DataTerm, float, Whitener]], int]:
+    """Return each way to whiten all the columns, with its price, and their rank."""
+    data, penalty = objective
+    rows, (n_scores, width) = data.rows, data.shape
+    if width > 2 * rows.n_rows and penalty.uniform_curvature is not None:
+        # A dense basis of the rows may take four times the memory of a sparse X.
+        if rows.n_rows > MAX_MATRIX or rows.n_rows * width > max(
+            4 * rows.n_values, MAX_SPARE_CELLS
+        ):
+            return [], 0
+        return [
+            (data, span_seconds(rows), partial(whiten_row_span, objective))
+        ], rows.n_rows + n_scores
+    if width > MAX_MATRIX:
+        return [], 0
+    precision = MatrixPrecision()
+    return [
+        (s, gram_seconds(s.rows), partial(whiten_columns, objective, s, precision))
+        for s in sources
+    ], width
 
 
 def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]:
     """Return the models that come before one that takes `matrix_seconds`."""
     data, least_norm = objective.data, objective.wants_least_norm
-    rows, step = data.rows, pass_seconds(data.rows, data.loss) + CALLS
-    if matrix_seconds <= (GRAM_PASSES + LEAST_NORM_PASSES * least_norm) * step:
+    rows, step, (n_scores, width) = data.rows, _step_seconds(data), data.shape
+    restoring = LEAST_NORM_PASSES * step * least_norm
+    if matrix_seconds <= GRAM_PASSES * step + restoring:
         return []
     scale = Scaler(objective)
     options = [Option(2 * step, partial(scale, 0, least_norm, False))]
     if not rows.is_sparse and matrix_seconds < inf:  # no dense column stands out
         return options
-    room, n_scores = _spare_cells(rows) // data.shape[1], data.shape[0]
+    room = _spare_cells(rows) // width
     for size in sorted({min(size, rows.n_columns, room) for size in BORDERS}):
-        seconds = (
-            4 * step
-            + gram_seconds(rows, size)
-            + pass_seconds(data.rows, data.loss, size + 1)
-        )
+        is_first = len(options) == 1
         by_line = (
-            not data.lines_share_hessian
-            and len(options) > 1
-            and n_scores * size <= 4 * room
+            not (is_first or data.lines_share_hessian)
+            and n_scores * size <= BY_LINE_SHARE * room
         )
-        seconds = (
-            BORDER_DELAY * seconds * (n_scores if by_line else 1)
-            + LEAST_NORM_PASSES * step * least_norm
+        build = (
+            4 * step + gram_seconds(rows, size) + pass_seconds(rows, data.loss, size + 1)
         )
-        if seconds < matrix_seconds:
-            if least_norm and rows.n_columns > rows.n_rows and len(options) == 1:
-                # With so much that has no effect, scaling columns apart is a last resort.
-                options.append(Option(seconds, partial(scale, size, True, False)))
-                seconds *= LEAST_NORM_PASSES
-            options.append(
-                Option(
-                    max(seconds, options[-1].seconds), partial(scale, size, False, by_line)
-                )
-            )
+        seconds = BORDER_DELAY * build * (n_scores if by_line else 1) + restoring
+        if seconds >= matrix_seconds:
+            break
+        if least_norm and is_first and rows.n_columns > rows.n_rows:
+            # With so much that has no effect, scaling columns apart is a last resort.
+            options.append(Option(seconds, partial(scale, size, True, False)))
+            seconds *= LEAST_NORM_PASSES
+        options.append(
+            Option(max(seconds, options[-1].seconds), partial(scale, size, False, by_line))
+        )
     return options
+
+
+def _step_seconds(data: DataTerm) -> float:
+    return pass_seconds(data.rows, data.loss) + CALLS
 
 
 def _spare_cells(rows: Rows) -> int:

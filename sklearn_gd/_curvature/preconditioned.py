@@ -47,9 +47,7 @@ class Preconditioned(Model):
     def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
         data, penalty = self.objective
         if self.border is None:
-            # A sample's rows must make up for the whole gradient.
-            share = self.hessian.data.rows.total_weight / data.rows.total_weight
-            return minimum.decrease / share
+            return minimum.decrease * self.hessian.data.oversampling(data)
         residual = self.border.residual(point.gradient)
         return minimum.decrease + penalty.gap(
             point.theta, residual, slack.flatness * self.diagonal

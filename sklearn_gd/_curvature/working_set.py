@@ -103,27 +103,22 @@ class WorkingSetModel(Model):
     def expected_gap(self, point: Point, minimum: Minimum, slack: Slack) -> float:
         if not self.covers(point):  # the gain that waits outside is unknown
             return point.value
-        share = self.hessian.data.rows.total_weight / self._objective.data.rows.total_weight
-        return minimum.decrease / share
+        return minimum.decrease * self.hessian.data.oversampling(self._objective.data)
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, diagonal = self._objective, self.diagonal
-        # No pass is needed if any slope is allowed, and the model knows all of the move.
-        is_known = (
-            objective.data.loss.is_quadratic
-            and self._working.all()
-            and self.hessian.data is objective.data
+        # No pass is needed if the move is within rounding, or if the model is J itself.
+        is_whole = self._working.all() and self.hessian.data is objective.data
+        is_exact = (
+            is_whole
+            and objective.data.loss.is_quadratic
+            and isinstance(self._faces, MatrixFaces)
         )
-        if is_known and isinstance(self._faces, MatrixFaces):
-            moved = Point(point.theta + minimum.move, point.value, minimum.remaining)
+        if is_exact or minimum.decrease <= slack.gap * slack.loosened().flatness:
+            gradient = np.where(self._working, minimum.remaining, point.gradient)
+            moved = Point(point.theta + minimum.move, point.value, gradient)
             if proof := gap_at_rest(objective.penalty, moved, slack, diagonal):
                 return Proof(minimum.decrease + proof.gap)
-        if minimum.decrease <= slack.gap * slack.loosened().flatness:
-            at_rest = point._replace(
-                gradient=np.where(self._working, minimum.remaining, point.gradient)
-            )
-            if proof := gap_at_rest(objective.penalty, at_rest, slack, diagonal):
-                return proof
         if isinstance(self._faces, ProductFaces):
             # The gap is as large as the gradient that a move leaves, not as its square.
             share = L1_PROOF_SHARE * slack.gap / point.value * objective.penalty.has_l1

@@ -113,6 +113,10 @@ class DataTerm:
         """The same with a Gram matrix in float32, which serves only to precondition."""
         return self._expanded(single=True)
 
+    def oversampling(self, whole: DataTerm) -> float:
+        """Return how many of the `whole`'s rows each of these must make up for."""
+        return whole.rows.total_weight / self.rows.total_weight
+
     def with_rows(self, rows: Rows) -> DataTerm:
         """Return the same loss on other rows."""
         return replace(self, rows=rows, anchor=None, gram=None)

@@ -12,9 +12,9 @@ from sklearn_gd._curvature.planning import (
     plan,
     plan_row_space,
 )
-from sklearn_gd._curvature.preconditioned import Preconditioned
 from sklearn_gd._curvature.whitening import Cholesky
-from sklearn_gd._descent.loop import Outcome
+from sklearn_gd._descent.loop import Function, Outcome
+from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.penalty import Penalty, Regularization
 from sklearn_gd._objective.precision import expansion_in_single
@@ -68,56 +68,65 @@ def _fit(
     double: bool,
 ) -> Fit:
     data, coordinates = prepared.term(centred=True, double=double)
-    rows, sample, by_gram = data.rows, None, False
-    if gram_in_passes(rows, data.loss) <= (
-        GRAM_PASSES if penalty.is_smooth else NONSMOOTH_GRAM_PASSES
-    ):
-        data = data.expanded_in_single if expansion_in_single(rows) else data.expanded
-        by_gram = _expansion_is_accurate(Objective(data, penalty))
-    elif rows.n_columns < MAX_MATRIX:
-        sample = data.sample
-    objective = Objective(data, penalty)
-    J, start = objective.function(by_gram), coordinates.enter(start)
-
-    schedule = plan(objective, sample, eager=is_tiny(data))
+    objective, J, sample = _quickest_form(Objective(data, penalty))
+    data, start = objective.data, coordinates.enter(start)
     tolerance = Tolerance.of(data, settings.tol, data.value_at_zero, penalty.has_l2)
     separation = (
         SeparationCheck(objective, tolerance.tol) if objective.may_lack_minimum else None
     )
-    newton = NewtonDescent(objective, J, schedule, tolerance, separation)
+    newton = NewtonDescent(
+        objective, J, plan(objective, sample, eager=is_tiny(data)), tolerance, separation
+    )
+    first, better = first_points(objective, J, start, sample)
     descent = newton.run(
-        *first_points(objective, J, start, sample),
-        settings.max_iter,
-        settings.observer(coordinates.leave),
+        first, better, settings.max_iter, settings.observer(coordinates.leave)
     )
 
     point, outcome = descent.point, descent.outcome
     fit = Fit(coordinates.leave(point.theta), descent.curve, outcome, newton.proof.gap)
-    if newton.needs_double(descent):
+    is_converged = outcome is Outcome.CONVERGED
+    if tolerance.in_single and (
+        outcome is Outcome.STALLED or (is_converged and not newton.now.trusts_single)
+    ):
         return fit._replace(needs_double=True)
     if separation and outcome is not Outcome.STOPPED:
         # Separable classes leave no slopes that balance strictly inside their range.
-        is_ruled_out = (
-            outcome is Outcome.CONVERGED
-            and newton.proof.is_clipped is False
-            and schedule.model.is_full_rank
-        )
-        if separation.direction is None and not is_ruled_out:
-            separation.look(point, is_near=outcome is Outcome.CONVERGED)
-        if separation.direction is not None:
-            columns = separation.columns()
+        is_interior = is_converged and newton.proof.is_clipped is False
+        if not (is_interior and newton.schedule.model.is_full_rank):
+            separation.look(point, is_near=is_converged)
+        if (columns := separation.columns()) is not None:
             columns = (
                 columns if coordinates.columns is None else coordinates.columns[columns]
             )
             return fit._replace(outcome=Outcome.UNBOUNDED, separating_columns=columns)
-    if objective.wants_least_norm and outcome is Outcome.CONVERGED:
-        model = schedule.model
-        assert isinstance(model, Preconditioned)
-        if not model.is_full_rank and (start[:, :-1].any() or not schedule.kept_least_norm):
-            shortest = least_norm(model, point.theta)
-            if J(shortest).value <= point.value + newton.allowed_gap / 2:
-                return fit._replace(theta=coordinates.leave(shortest))
+    if (
+        objective.wants_least_norm
+        and is_converged
+        and (start[:, :-1].any() or not newton.schedule.kept_least_norm)
+    ):
+        shortest = least_norm(newton.schedule.model, point.theta)
+        if (
+            shortest is not point.theta
+            and J(shortest).value <= point.value + newton.now.slack.gap / 2
+        ):
+            return fit._replace(theta=coordinates.leave(shortest))
     return fit
+
+
+def _quickest_form(objective: Objective) -> tuple[Objective, Function, DataTerm | None]:
+    """Form the Gram matrix if that pays, or else draw a sample. Also return J."""
+    data, penalty = objective
+    if gram_in_passes(data.rows, data.loss) > (
+        GRAM_PASSES if penalty.is_smooth else NONSMOOTH_GRAM_PASSES
+    ):
+        return (
+            objective,
+            objective.function(),
+            data.sample if data.rows.n_columns < MAX_MATRIX else None,
+        )
+    data = data.expanded_in_single if expansion_in_single(data.rows) else data.expanded
+    objective = Objective(data, penalty)
+    return objective, objective.function(by_gram=_expansion_is_accurate(objective)), None
 
 
 def _expansion_is_accurate(objective: Objective) -> bool:

@@ -22,7 +22,8 @@ from sklearn_gd._types import EPS
 
 GROWTH_LIMIT = 1e6  # times its first value, at which J has diverged
 OPTIMUM_SHARE = 0.01  # of `tol`, to which J* is found
-OPTIMUM_STEPS = 10_000
+OPTIMUM_STEPS = 10_000  # the default limit, whatever the descent's own
+SEPARATION_STEPS = 100  # at which a fit to find J* costs little beside the steps so far
 
 
 class Examiner:
@@ -49,7 +50,7 @@ class Examiner:
             return None
         if abs(curve[-2] - point.value) > self._small_gain * point.value + self._floor:
             # A line search runs off quickly along a direction that separates the classes.
-            is_due = not self._settings.rate and len(curve) == 100
+            is_due = not self._settings.rate and len(curve) == SEPARATION_STEPS
             return Outcome.UNBOUNDED if is_due and self._is_separable else None
         if self._in_single and self._optimum.needs_double:
             return Outcome.STALLED
@@ -122,10 +123,9 @@ class Examiner:
     def _is_near(self, point: Point) -> bool:
         if point.value <= self._floor and not self._objective.may_lack_minimum:
             return True  # an exact fit
-        return (
-            point.value - self._least_value
-            <= self._small_gain * (1 if self._in_single else 0.5) * point.value
-        )
+        # Half of `tol` leaves room for the gap of the optimum itself.
+        tol = self._small_gain if self._in_single else self._tol / 2
+        return point.value - self._least_value <= tol * point.value
 
     @property
     def _is_separable(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_gd._curvature.conjugate_gradients import null_part
+from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.preconditioned import Preconditioned
 from sklearn_gd._types import Floats
 
@@ -13,8 +14,11 @@ NEGLIGIBLE = 1e-7
 MAX_DIRECTIONS = 1000
 
 
-def least_norm(model: Preconditioned, theta: Floats) -> Floats:
+def least_norm(model: Model, theta: Floats) -> Floats:
     """Return θ without the part that has no effect on the scores."""
+    assert isinstance(model, Preconditioned)
+    if model.is_full_rank:
+        return theta
     return np.concatenate([_shortest(model, line[None, :]) for line in theta])
 
 

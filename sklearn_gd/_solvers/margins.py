@@ -27,7 +27,7 @@ from sklearn_gd._types import Array, Floats
 NO_CHANGE = 1e-3  # in a margin, by a direction that is part of θ
 CLEAR = 30  # times any rounding, for a thing to count
 ENDLESS = 1000.0  # a margin at which no curvature is left
-MAX_ROUNDS = 4  # each pins the margins that the last direction lowered
+MAX_ROUNDS = 8  # each pins the margins that the last direction lowered
 RANK_TOLERANCE = 1e-13  # a few hundred roundings
 MAX_CELLS = 1 << 21  # of a linear program, which then takes a few seconds at most
 
@@ -49,19 +49,23 @@ class Margins:
         rise, _, drift = self._changes(self.theta)
         if not (rise and drift):
             return self.theta if rise else None
-        margins = self
+        margins, penalty = self, self.objective.penalty
+        movable = (self.theta != 0).any(axis=0) | (not penalty.is_bounded)
         for _ in range(MAX_ROUNDS):  # the part of θ that leaves the pinned ones alone
-            part, rounding = margins._unseen_part()
+            part, rounding = margins._unseen_part(np.flatnonzero(movable[:-1]))
             (rise, fall, drift), no_change = (
                 margins._changes(part),
                 max(NO_CHANGE, rounding),
             )
             if max(rise, fall) < no_change:
                 break
-            is_allowed = not self.objective.penalty.blocks(part).any()
-            if max(fall, drift) < no_change < rise / CLEAR and is_allowed:
+            if (is_blocked := penalty.blocks(part).any(axis=0)).any():
+                movable &= ~is_blocked
+            elif max(fall, drift) < no_change < rise / CLEAR:
                 return part
-            margins = replace(margins, failed=(*margins.failed, part))
+            margins = replace(
+                margins, failed=(*margins.failed, part * (not is_blocked.any()))
+            )
         return self.by_linear_program() if margins.failed else None
 
     def of(self, direction: Floats, block: Block) -> Array:
@@ -92,7 +96,7 @@ class Margins:
 
         return self.objective.data.rows.reduce(extremes, max)
 
-    def _pinned_hessian(self) -> Hessian:
+    def _pinned_hessian(self, columns: Array) -> Hessian:
         """Return a Hessian whose null directions are those that move no pinned margin."""
 
         def curved(block: Block) -> Block:
@@ -104,13 +108,14 @@ class Margins:
             )
 
         data = self.objective.data
-        return exact_hessian(
-            data.with_rows(data.rows.through(curved)), self.theta, np.zeros(data.shape[1])
-        )
+        data = data.with_rows(data.rows.through(curved))
+        data = data.columns(columns) if len(columns) < data.rows.n_columns else data
+        return exact_hessian(data, np.zeros(data.shape), np.zeros(data.shape[1]))
 
-    def _unseen_part(self) -> tuple[Floats, float]:
-        """Return θ's part along those directions, and the rounding of its scores."""
-        hessian, theta = self._pinned_hessian(), self.theta
+    def _unseen_part(self, columns: Array) -> tuple[Floats, float]:
+        """Return θ's part along those of them in `columns`, and its scores' rounding."""
+        kept = np.append(columns, -1)
+        hessian, theta = self._pinned_hessian(columns), self.theta.take(kept, axis=1)
         schedule = plan(
             Objective(hessian.data, Regularization().on(theta.shape[1] - 1)),
             None,
@@ -123,14 +128,16 @@ class Margins:
         # Rounding that is left in a coefficient would be a margin on an outlier's row.
         terms = np.abs(part) * np.sqrt(model.diagonal)
         part[(terms > 0) & (terms < eps * size_of(theta, model.diagonal) ** 0.5)] = 0.0
-        return part, eps * float(np.linalg.norm(terms))
+        whole = np.zeros_like(self.theta)
+        whole[:, kept] = part
+        return whole, eps * float(np.linalg.norm(terms))
 
     def by_linear_program(self) -> Floats | None:
         """Search all directions that move no pinned margin, if they are not too many."""
         (data, penalty), shape = self.objective, self.theta.shape
         if self.theta.size > MAX_MATRIX:
             return None
-        hessian = self._pinned_hessian()
+        hessian = self._pinned_hessian(np.arange(data.rows.n_columns))
         matrix = hessian.matrix()
         basis = np.vstack(
             [
@@ -161,6 +168,10 @@ class Margins:
         typical = np.sqrt(exact_hessian(data, 0 * self.theta, hessian.ridge).diagonal())
         sizes = np.linalg.norm(basis * typical, axis=1)
         margins[np.abs(margins) < RANK_TOLERANCE * sizes] = 0.0
+        basis[
+            np.abs(basis) * typical
+            < RANK_TOLERANCE**0.5 * sizes[:, None] * penalty.is_bounded
+        ] = 0.0
         down, up = (penalty.blocks(np.full(shape, sign)).ravel() for sign in (-1.0, 1.0))
         weights = _in_cone(margins, np.vstack([basis.T[down], -basis.T[up]]))
         return None if weights is None else (weights @ basis).reshape(shape)

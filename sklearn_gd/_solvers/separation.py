@@ -30,36 +30,36 @@ class SeparationCheck:
         # A margin that can still rise promises its row's loss. Below this, all are large.
         self._look_below = 0.1 * exp(-LARGE_MARGIN) * least_share
         self._n_near = 0
-        self.direction: Floats | None = None
+        self._direction: Floats | None = None
 
     def __call__(self, point: Point, decrease: float) -> Outcome | None:
         if point.value < self._all_right_below:
-            self.direction = point.theta
+            self._direction = point.theta
         elif decrease < min(self._look_below, 0.1 * self._tol * point.value):
             # Most descents soon end from here by themselves, and are looked at then.
             self._n_near += 1
             if self._n_near in (4, 16, 64):
                 self.look(point, is_near=True)
-        return None if self.direction is None else Outcome.UNBOUNDED
+        return None if self._direction is None else Outcome.UNBOUNDED
 
     def look(self, point: Point, is_near: bool) -> None:
         """Search for a direction. Small margins are a guide if J `is_near` its least."""
+        if self._direction is not None:
+            return
         data = self._objective.data
         assert isinstance(data.loss, ClassLoss)
         is_present = data.mean_responses > 0
         margins = Margins(self._objective, data.loss, point.theta, LARGE_MARGIN, is_present)
-        self.direction = margins.separating_direction()
-        if self.direction is None and not is_near:
-            self.direction = replace(margins, least=-inf).by_linear_program()
+        self._direction = margins.separating_direction()
+        if self._direction is None and not is_near:
+            self._direction = replace(margins, least=-inf).by_linear_program()
 
-    def columns(self) -> Array:
-        """Return the columns that do most to separate the classes, the chief one first."""
-        data, direction, loss = (
-            self._objective.data,
-            self.direction,
-            self._objective.data.loss,
-        )
-        assert direction is not None and isinstance(loss, ClassLoss)  # noqa: PT018
+    def columns(self) -> Array | None:
+        """Return the columns that do most to separate classes, if any, the chief first."""
+        data, loss = self._objective.data, self._objective.data.loss
+        if (direction := self._direction) is None:
+            return None
+        assert isinstance(loss, ClassLoss)
 
         def squares(block: Block) -> tuple[Floats]:
             X, xp = block.X, block.X.xp

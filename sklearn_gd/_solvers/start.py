@@ -59,8 +59,7 @@ def _sample_optimum(objective: Objective) -> Floats:
     zero = objective.penalty.project(np.zeros(data.shape))
     first, better = first_points(objective, J, zero, data.sample, is_sample=True)
     tol = SAMPLE_TOLERANCE * zero.size / data.rows.n_rows
-    tolerance = Tolerance(tol, tol, EPS * first.value, data.rows.eps)
-    descent = NewtonDescent(
-        objective, J, plan(objective, data.sample), tolerance, proves=False
-    )
+    eps = data.rows.eps
+    tolerance = Tolerance(tol, tol, EPS * first.value, eps, eps, needs_proof=False)
+    descent = NewtonDescent(objective, J, plan(objective, data.sample), tolerance)
     return descent.run(first, better, MAX_SAMPLE_STEPS).point.theta
