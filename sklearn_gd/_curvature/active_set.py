@@ -23,6 +23,7 @@ MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that tu
 FORGIVEN = 100
 MAX_REFINEMENTS = 4  # each gains at least four digits
 MAX_PRODUCTS = 300  # or five times that for a proof
+ROUND_REACH = 1e-13  # the share of its gain that one round can be trusted to leave
 STEP_LENGTHS = 1.0, 0.5, 0.2, 0.05, 0.01, 1e-3
 
 
@@ -97,7 +98,8 @@ class ActiveSet:
                 self._newton(self.face.free, n_solves, faces.border)
             )
             is_minimum = is_whole and self._is_newton
-            if faces.n_products > last_product or (is_minimum and not self._entering.any()):
+            is_enough = is_minimum and (not least_gain or gain * ROUND_REACH < least_gain)
+            if faces.n_products > last_product or (is_enough and not self._entering.any()):
                 break
             if gain > (least_gain or LEAST_SHARE * self.decrease):
                 n_solves = 1

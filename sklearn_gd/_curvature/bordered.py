@@ -58,13 +58,14 @@ class Bordered:
         self._inverse[self.border] = 0.0
 
     def on_face(
-        self, free: Array, noise: Floats, damping: float
+        self, free: Array, chosen: Array, noise: Floats, damping: float
     ) -> tuple[Bordered, Floats]:
         """Precondition the entries at `free` alone, with those outside the border damped.
 
-        Also return what the damping adds to the diagonal.
+        The border is as much of what was `chosen` as is independent there. Also return
+        what the damping adds to the diagonal.
         """
-        root, border = self._root[:, free], np.flatnonzero(np.isin(free, self.border))
+        root, border = self._root[:, free], np.flatnonzero(chosen[free])
         independent, lines, basis = Triangle.of(root[:, border], noise[free[border]])
         added = damping * self.diagonal[free]
         added[border[independent]] = 0.0

@@ -124,6 +124,8 @@ class RootFaces(Faces):
         ] = 0
         gains = of_l1[others] - of_l1[independent] @ shares
         gains[np.abs(gains) < 1e-9 * (np.abs(of_l1[independent]) @ np.abs(shares))] = 0.0
+        actual = slope[others] - slope[independent] @ shares
+        gains[actual * gains < gains**2 / 2] = 0.0  # the loss has a say after all
         if gains.any():
             solution[others] = gains / noise[others] ** 2
             solution[independent] = -shares @ solution[others]
@@ -152,7 +154,7 @@ class ProductFaces(Faces):
 
     def solve(self, face: Face, least_gain: float | None) -> Floats:
         free, slope, _, _, down, up = face
-        inverse, added = self._inverse.on_face(free, self._noise, DAMPING)
+        inverse, added = self._inverse.on_face(free, self.border, self._noise, DAMPING)
         padded = np.zeros(len(self.diagonal))
 
         def times(values: Floats) -> Floats:

@@ -16,6 +16,7 @@ from sklearn_gd._curvature.whitening import Whitening, whiten_matrix
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import COPY_LIMIT
 from sklearn_gd._objective.data_term import DataTerm
+from sklearn_gd._objective.losses.base import CURVATURE_FLOOR
 from sklearn_gd._types import Array, Floats
 
 ARITHMETIC_EPS = 8  # the rounding of a product with X, in units of eps
@@ -145,9 +146,9 @@ class Hessian:
         loss, curvature, xp = self.data.loss, self.curvature(block), block.X.xp
         if self.line is None:
             return block.weighted(loss.mean_curvature(curvature, xp))
-        return block.weighted(
-            loss.hessian_parts(curvature[self.line : self.line + 1, :], xp)[0][0, :]
-        )
+        own = loss.hessian_parts(curvature[self.line : self.line + 1, :], xp)[0][0, :]
+        # A trace of the mean keeps a line's move finite where its own curvature is gone.
+        return block.weighted(own + CURVATURE_FLOOR * loss.mean_curvature(curvature, xp))
 
     def _mean(self, total: Floats) -> Floats:
         total /= self.data.rows.total_weight
@@ -239,9 +240,9 @@ class CoupledHessian(Hessian):
         return self._products(lines, precise=True)
 
     def noise(self, diagonal: Floats) -> Floats:
-        whole = np.zeros(self.entries.shape)
-        whole[self.entries] = diagonal
-        return np.asarray(super().noise(whole)[self.entries])
+        # All lines read the same stored value, so its rounding cannot tell them apart.
+        size = np.sqrt(np.maximum(diagonal - self._flat_ridge, 0))
+        return np.asarray(ARITHMETIC_EPS * self.data.rows.finest_eps * size)
 
     def restricted(self, kept: Array) -> Self:
         entries = np.zeros_like(self.entries)

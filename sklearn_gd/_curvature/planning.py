@@ -45,7 +45,6 @@ BY_LINE_SHARE = 4  # and one for each class, which is a last resort, so many tim
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
-THOROUGH_STEPS = 100  # an ordinary L1 fit is over by then, inner products included
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
 Whitener = Callable[[Point], Whitened | None]
@@ -96,12 +95,8 @@ def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[
         build = partial(build_working_set, objective, source, precision, False)
         options.append(Option(gram_seconds(source.rows, FIRST_SIZE), build, source is data))
     if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
-        seconds = THOROUGH_STEPS * _step_seconds(data) + options[-1].seconds
-        options.append(
-            Option(
-                seconds, partial(build_working_set, objective, data, precision, True), True
-            )
-        )
+        build = partial(build_working_set, objective, data, precision, True)
+        options.append(options[-1]._replace(build=build))  # the model says when it pays
     return options
 
 

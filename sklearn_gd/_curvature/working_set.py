@@ -63,9 +63,9 @@ class WorkingSetModel(Model):
             self._faces = MatrixFaces(hessian, precision)
         else:
             self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
-        self.upgrade_seconds = (
-            0.0 if isinstance(self._faces, MatrixFaces) else 2 * face_seconds(rows, size)
-        )
+        if source is objective.data:  # the next model is the thorough one
+            is_matrix = isinstance(self._faces, MatrixFaces)
+            self.upgrade_seconds = np.inf if is_matrix else 2 * face_seconds(rows, size)
         self.diagonal = self._spread(self._faces.diagonal)
         self._flat = None
         if source.loss.is_shift_invariant:

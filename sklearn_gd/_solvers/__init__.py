@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_gd._curvature.hessian import Hessian
+from sklearn_gd._data.rows import COPY_LIMIT
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.precision import single_suffices
@@ -13,7 +14,7 @@ from sklearn_gd._solvers.convergence import size_of
 from sklearn_gd._solvers.gradient import fit_by_gradient
 from sklearn_gd._solvers.outputs import fit_each_output
 from sklearn_gd._solvers.settings import Fit, Settings
-from sklearn_gd._types import Floats
+from sklearn_gd._types import SINGLE_EPS, Floats
 
 
 def fit(
@@ -36,7 +37,14 @@ def fit(
 def _survives_single(prepared: PreparedData, result: Fit) -> bool:
     """Whether J is kept when θ, and the scores made from it, are float32."""
     data, _ = prepared.term(centred=False, double=True)
-    if not data.rows.is_sparse:  # whose rare columns a sample would miss
-        data = data.sample or data
-    diagonal = Hessian(data, result.theta, np.zeros(data.shape[1])).diagonal()
-    return single_suffices(result.curve[-1], size_of(result.theta, diagonal))
+    if data.rows.n_values > COPY_LIMIT and not data.rows.is_sparse:
+        data = data.sample or data  # which would miss a sparse matrix's rare columns
+    theta, value = result.theta, result.curve[-1]
+    size = size_of(theta, Hessian(data, theta, np.zeros(data.shape[1])).diagonal())
+    if (
+        not data.loss.is_quadratic
+    ):  # rounding can throw an outlier to where the loss is steep
+        exact, rounded = data(theta), data(theta.astype(np.float32).astype(np.float64))
+        rise = rounded.value - exact.value - np.vdot(exact.gradient, rounded.theta - theta)
+        size = max(size, float(rise) / SINGLE_EPS**2)
+    return single_suffices(value, size)

@@ -104,11 +104,9 @@ def _fit(
         and is_converged
         and (start[:, :-1].any() or not newton.schedule.kept_least_norm)
     ):
-        shortest = least_norm(newton.schedule.model, point.theta)
-        if (
-            shortest is not point.theta
-            and J(shortest).value <= point.value + newton.now.slack.gap / 2
-        ):
+        allowed = newton.now.slack.gap / 2
+        shortest = least_norm(newton.schedule.model, point.theta, allowed)
+        if shortest is not point.theta and J(shortest).value <= point.value + allowed:
             return fit._replace(theta=coordinates.leave(shortest))
     return fit
 
