@@ -16,6 +16,8 @@ from sklearn_gd._solvers.outputs import fit_each_output
 from sklearn_gd._solvers.settings import Fit, Settings
 from sklearn_gd._types import SINGLE_EPS, Floats
 
+NOISE = 1e-12  # what a change of coordinates leaves on a warm start that was float32
+
 
 def fit(
     prepared: PreparedData,
@@ -41,10 +43,11 @@ def _survives_single(prepared: PreparedData, result: Fit) -> bool:
         data = data.sample or data  # which would miss a sparse matrix's rare columns
     theta, value = result.theta, result.curve[-1]
     size = size_of(theta, Hessian(data, theta, np.zeros(data.shape[1])).diagonal())
-    if (
-        not data.loss.is_quadratic
-    ):  # rounding can throw an outlier to where the loss is steep
-        exact, rounded = data(theta), data(theta.astype(np.float32).astype(np.float64))
+    single = theta.astype(np.float32).astype(np.float64)
+    is_moved = not np.allclose(single, theta, rtol=NOISE, atol=0)
+    # Rounding can throw an outlier to where the loss is steep.
+    if is_moved and not data.loss.is_quadratic:
+        exact, rounded = data(theta), data(single)
         rise = rounded.value - exact.value - np.vdot(exact.gradient, rounded.theta - theta)
         size = max(size, float(rise) / SINGLE_EPS**2)
     return single_suffices(value, size)
