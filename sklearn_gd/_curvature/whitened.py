@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy.linalg import qr
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian
 from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line

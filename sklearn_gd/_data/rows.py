@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from operator import iadd
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.pieces import Combine, LocalPieces, Pieces, Totals
 from sklearn_gd._types import EPS, Array

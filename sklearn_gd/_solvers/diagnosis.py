@@ -6,11 +6,11 @@ gain little, an accelerated fit finds J* and proves it. The descent is not affec
 
 from __future__ import annotations
 
-from functools import cached_property
 from math import inf
 
 import numpy as np
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._descent.loop import Descent, Outcome, Point
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._objective.penalty import Regularization

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import inf
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian
 from sklearn_gd._descent.loop import Point
