@@ -7,8 +7,10 @@ import pytest
 from tests.sweep import judge as judging
 from tests.sweep.judge import FAULTS, judge
 
+NEGATIVE_COST_IN_ROW_SPACE = 5069
 
-@pytest.mark.parametrize("seed", range(150))
+
+@pytest.mark.parametrize("seed", [*range(150), NEGATIVE_COST_IN_ROW_SPACE])
 def test_a_random_problem(seed):
     verdict, detail = judge(seed)
     assert verdict not in FAULTS, detail

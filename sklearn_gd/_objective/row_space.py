@@ -72,6 +72,8 @@ class RowSpace:
         a, z = theta
         losses, slopes = self.loss.value_and_slope(z.copy(), self.y, np)
         value = float(np.sum(losses @ self.shares) + self.l2 / 2 * np.vdot(a, z))
+        if value < 0:  # rounding has parted z from aK + b, so refuse the point
+            value = np.inf
         # Along any move that keeps z = aK + b, all of J's change can be put down to z.
         gradient = np.zeros_like(theta)
         np.multiply(slopes, self.shares, out=gradient[1])
