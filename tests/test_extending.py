@@ -94,8 +94,11 @@ def least_cost(kind, X, y, l2=0.0, l1=0.0, positive=False):
 
     start = np.r_[np.zeros(2 * d), np.median(y) if kind is HuberRegression else 1]
     bounds = [(0, None)] * d + [(0, 0 if positive else None)] * d + [(None, None)]
-    options = {"ftol": 1e-15, "gtol": 1e-10}
-    return optimize.minimize(cost, start, jac=True, bounds=bounds, options=options).fun
+    options = {"ftol": 1e-17, "gtol": 1e-12}
+    for _ in range(3):  # it can stop early, and then goes on from a fresh start
+        result = optimize.minimize(cost, start, jac=True, bounds=bounds, options=options)
+        start = result.x
+    return result.fun
 
 
 LOSSES = [HuberRegression, PoissonRegression]

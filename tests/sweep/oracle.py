@@ -26,7 +26,7 @@ class Oracle:
 
     def cost(self, theta):
         theta = theta.astype(LONG)
-        loss, _ = self._loss((self.X.astype(LONG) @ theta).astype(float))
+        loss, _ = self._loss(self.X.astype(LONG) @ theta)
         return float(loss + np.sum(self.l2 / 2 * theta**2 + self.l1 * np.abs(theta)))
 
     def rounding(self, theta):
@@ -40,10 +40,10 @@ class Oracle:
     def _loss(self, z):
         """Return the mean loss and each row's slope."""
         if not self.classify:
-            residual = z - self.y[:, None]
+            residual = (z - self.y[:, None]).astype(float)
             return self.u @ residual[:, 0] ** 2 / 2, residual
         rows, z = np.arange(len(z)), np.column_stack([0 * z, z]) if z.shape[1] == 1 else z
-        z = z - z[rows, self.y][:, None]
+        z = (z - z[rows, self.y][:, None]).astype(float)  # vast scores may cancel here
         z[rows, self.y] = -np.inf
         losses = np.logaddexp(0, np.logaddexp.reduce(z, axis=1))
         slope = np.exp(z - losses[:, None])
@@ -88,7 +88,7 @@ class Oracle:
             )
 
         def expand(theta):
-            loss, slope = self._loss((long @ theta).astype(float))
+            loss, slope = self._loss(long @ theta)
             value, gradient, curvature = self._penalty(theta, mu, is_barred)
             return (
                 loss + value,
@@ -167,7 +167,9 @@ class Oracle:
         result = optimize.milp(
             -margins.sum(axis=0), bounds=(lower, np.inf), constraints=(margins, 0, 1)
         )
-        return None if result.fun is None else bool(result.fun < -0.5)
+        if result.fun is None or (margins @ result.x).min() < -1e-10:
+            return None  # the answer rests on the solver's tolerance
+        return bool(result.fun < -0.5)
 
 
 def _solve_squared(root, diagonal, gradient):
