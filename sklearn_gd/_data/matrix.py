@@ -94,6 +94,10 @@ class Matrix:
         """Return `factors` @ X², the square taken cell by cell."""
         return self.like(self.values * self.values).sums(factors)
 
+    def sign_part(self, sign: int) -> Self:
+        """Return the sizes of the values that have this sign, with zeros elsewhere."""
+        return self.like(self.xp.clip(sign * self.values, min=0.0))
+
     def gram(self, factor: Array, single: bool = False) -> Floats:
         """Return Xᵀ diag(`factor`) X. No `factor` means ones."""
         xp, X = self.xp, self.values

@@ -33,6 +33,9 @@ class SparseMatrix(Matrix):
         # Unlike squaring the stored values, this is right for duplicate entries.
         return self.like(self.values.multiply(self.values)).sums(factors)
 
+    def sign_part(self, sign: int) -> Self:
+        return self.like((sign * self.values).maximum(0))
+
     def gram(self, factor: Array, single: bool = False) -> Floats:
         X, (n_rows, n_columns) = self.values, self.shape
         factor = np.ones(n_rows) if factor is None else factor

@@ -91,9 +91,11 @@ def _fit(
         return fit._replace(needs_double=True)
     if separation and outcome is not Outcome.STOPPED:
         # Separable classes leave no slopes that balance strictly inside their range.
-        is_interior = is_converged and newton.proof.is_clipped is False
-        if not (is_interior and newton.schedule.model.is_full_rank):
-            separation.look(point, is_near=is_converged)
+        # That needs a gap that was not widened by the rounding of a runaway θ.
+        is_near = is_converged and newton.proof.gap <= tolerance.tol * point.value
+        is_interior = is_near and newton.proof.is_clipped is False
+        if tolerance.in_single or not (is_interior and newton.schedule.model.is_full_rank):
+            separation.look(point, is_near)
         if (columns := separation.columns()) is not None:
             columns = (
                 columns if coordinates.columns is None else coordinates.columns[columns]

@@ -29,6 +29,7 @@ CLEAR = 30  # times any rounding, for a thing to count
 ENDLESS = 1000.0  # a margin at which no curvature is left
 MAX_ROUNDS = 8  # each pins the margins that the last direction lowered
 RANK_TOLERANCE = 1e-13  # a few hundred roundings
+PROGRAM_TOLERANCE = 1e-6  # to which a linear program keeps its constraints
 MAX_CELLS = 1 << 21  # of a linear program, which then takes a few seconds at most
 
 
@@ -115,6 +116,12 @@ class Margins:
     def _unseen_part(self, columns: Array) -> tuple[Floats, float]:
         """Return θ's part along those of them in `columns`, and its scores' rounding."""
         kept = np.append(columns, -1)
+
+        def spread(part: Floats) -> Floats:
+            whole = np.zeros_like(self.theta)
+            whole[:, kept] = part
+            return whole
+
         hessian, theta = self._pinned_hessian(columns), self.theta.take(kept, axis=1)
         schedule = plan(
             Objective(hessian.data, Regularization().on(theta.shape[1] - 1)),
@@ -122,15 +129,37 @@ class Margins:
             eager=True,
         )
         schedule.cover(Point(theta, 1.0, np.zeros_like(theta)))
-        model, eps = schedule.model, CLEAR * hessian.data.rows.eps
-        assert isinstance(model, Preconditioned)
-        part = null_part(hessian.times_move, model.solve_centred, theta)
+        while True:
+            model, eps = schedule.model, CLEAR * hessian.data.rows.eps
+            assert isinstance(model, Preconditioned)
+            part = null_part(hessian.times_move, model.solve_centred, theta)
+            if schedule.is_at_best or self._changes(spread(part))[2] < NO_CHANGE:
+                break
+            # Large terms that cancel show which columns the next model must treat exactly.
+            schedule.improve(Point(theta, 1.0, theta * model.diagonal))
         # Rounding that is left in a coefficient would be a margin on an outlier's row.
         terms = np.abs(part) * np.sqrt(model.diagonal)
         part[(terms > 0) & (terms < eps * size_of(theta, model.diagonal) ** 0.5)] = 0.0
-        whole = np.zeros_like(self.theta)
-        whole[:, kept] = part
-        return whole, eps * float(np.linalg.norm(terms))
+        return spread(part), eps * float(np.linalg.norm(terms))
+
+    def by_single_columns(self) -> Floats | None:
+        """Find the columns whose sign alone tells a class from the rest, however small."""
+        (data, penalty), loss = self.objective, self.loss
+
+        def sums(block: Block) -> tuple[Floats, Floats]:
+            X, xp = block.X, block.X.xp
+            scores = X.scores(np.zeros_like(self.theta))
+            slopes = block.weighted(loss.value_and_slope(scores, block.y, xp)[1])
+            up, down = (xp.astype(sign * slopes < 0, X.dtype) for sign in (1, -1))
+            above, below = X.sign_part(1), X.sign_part(-1)
+            return above.sums(up) + below.sums(down), above.sums(down) + below.sums(up)
+
+        for_rising, for_falling = data.rows.reduce(sums)
+        direction = 1.0 * (for_falling == 0) - (for_rising == 0)
+        direction *= self.is_present[:, None]
+        direction[penalty.blocks(direction)] = direction[:, -1] = 0.0
+        direction /= np.maximum(for_rising + for_falling, 1e-300)  # for margins up to one
+        return direction if direction.any() else None
 
     def by_linear_program(self) -> Floats | None:
         """Search all directions that move no pinned margin, if they are not too many."""
@@ -174,7 +203,12 @@ class Margins:
         ] = 0.0
         down, up = (penalty.blocks(np.full(shape, sign)).ravel() for sign in (-1.0, 1.0))
         weights = _in_cone(margins, np.vstack([basis.T[down], -basis.T[up]]))
-        return None if weights is None else (weights @ basis).reshape(shape)
+        if weights is None:
+            return None
+        rise, *wrong = self._changes(direction := (weights @ basis).reshape(shape))
+        rounding = CLEAR * data.rows.eps * np.linalg.norm(direction.ravel() * typical)
+        is_clear = max(wrong) < max(PROGRAM_TOLERANCE * rise, rounding) < rise / CLEAR**2
+        return direction if is_clear else None
 
 
 def _in_cone(rising: Floats, others: Floats) -> Floats | None:

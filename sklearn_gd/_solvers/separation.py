@@ -51,6 +51,8 @@ class SeparationCheck:
         is_present = data.mean_responses > 0
         margins = Margins(self._objective, data.loss, point.theta, LARGE_MARGIN, is_present)
         self._direction = margins.separating_direction()
+        if self._direction is None:
+            self._direction = margins.by_single_columns()
         if self._direction is None and not is_near:
             self._direction = replace(margins, least=-inf).by_linear_program()
 
