@@ -10,6 +10,7 @@ from scipy import optimize, sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import SplineTransformer
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
 from sklearn_gd._curvature.gap import Proof
@@ -170,6 +171,31 @@ def test_multinomial_l1_on_text(rng):
             X, y
         )
     assert cost(model, X, y) <= cost(saga, X, y, l2=0.0, l1=0.1)
+
+
+def test_multinomial_l1_on_rare_levels_and_a_rare_class(rng):
+    shares = 1 / np.arange(1, 1501)
+    X = one_hot(rng.choice(1500, 12_000, p=shares / shares.sum()), 1500)
+    scores = X @ rng.normal(size=(1500, 4)) - [0, 0, 1, 4]
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    model = GDLogisticRegression(l1=0.1, l2=0).fit(X, y)
+    assert model.n_iter_ < 25
+    gradient = (X.T @ (model.predict_proba(X) - np.eye(4)[y])).T
+    assert np.abs(gradient).max() < 0.1 + 1e-3
+    used = model.coef_ != 0
+    assert_allclose(gradient[used], -0.1 * np.sign(model.coef_[used]), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_non_negative_fit_of_splines_that_sum_to_one_in_float32(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.normal(size=(500, 1))
+    X = SplineTransformer(6).fit_transform(t).astype(np.float32)
+    y = np.sin(2 * t[:, 0]) + 0.3 * rng.normal(size=500)
+    model = GDLinearRegression(positive=True).fit(X, y)
+    assert model.n_iter_ < 30
+    # Adding a constant to every coefficient changes only the intercept.
+    assert cost(model, X, y) <= optimum(X[:, 1:], y, False) * (1 + 1e-6)
 
 
 def test_multinomial_l1_with_no_intercept(rng):

@@ -7,10 +7,24 @@ import pytest
 from tests.sweep import judge as judging
 from tests.sweep.judge import FAULTS, judge
 
-NEGATIVE_COST_IN_ROW_SPACE = 5069
+HARD_SEEDS = {
+    "negative cost in the span of the rows": 5069,
+    "long move between nearly equal columns": 5101,
+    "shift that all classes share": 10014,
+    "face that needs a direction as weak as rounding": 6585,
+    "separation under float32 passes": 9997,
+    "separation by a spline's tail": 11788,
+    "separation beside nearly equal columns, too wide to factor": 13076,
+    "linear program that breaks its constraints": 10545,
+    "least norm with many columns in large units": 12408,
+    "null directions beside a timestamp": 6236,
+    "float32 output that is fitted far better than the others": 12539,
+}
 
 
-@pytest.mark.parametrize("seed", [*range(150), NEGATIVE_COST_IN_ROW_SPACE])
+@pytest.mark.parametrize(
+    "seed", [*range(150), *HARD_SEEDS.values()], ids=[*range(150), *HARD_SEEDS]
+)
 def test_a_random_problem(seed):
     verdict, detail = judge(seed)
     assert verdict not in FAULTS, detail

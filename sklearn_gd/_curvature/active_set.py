@@ -21,6 +21,8 @@ PLAIN_ROUNDS = 10  # these cost about as much as the interior-point method
 MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that turn back
 # A slope that no round could make use of is rounding, up to this many times the usual.
 FORGIVEN = 100
+# The matrix's rounding would swamp a move that meets only this share of its diagonal.
+WEAK = 1e-8
 MAX_REFINEMENTS = 4  # each gains at least four digits
 MAX_PRODUCTS = 300  # or five times that for a proof
 ROUND_REACH = 1e-13  # the share of its gain that one round can be trusted to leave
@@ -63,7 +65,7 @@ class ActiveSet:
             kept, x = np.flatnonzero(self._movable), self._x.copy()
             matrix, penalty = faces.matrix[np.ix_(kept, kept)], self._penalty.take(kept)
             x[kept] = interior_point(matrix, penalty, x[kept], self.gradient[kept])
-            self._jump(x)
+            self._jump(faces, x)
             is_done = self._rounds(PLAIN_ROUNDS)
         if not is_done:
             self._faces = faces.refined
@@ -72,9 +74,7 @@ class ActiveSet:
                 if (self.move - self._measured_at) ** 2 @ faces.diagonal <= self._value:
                     break
                 # The rounding of a long move could hide another weak direction.
-                self.gradient = (
-                    self._first_gradient + faces.hessian.measure(self.move[None, :])[0][0]
-                )
+                self.gradient = self._first_gradient + faces.measure(self.move)
                 self._measured_at = self.move
                 self._find_face()
                 self._rounds(MAX_ROUNDS, cautious=True)
@@ -147,10 +147,11 @@ class ActiveSet:
         ):
             self.decrease -= self._flat_penalty.l1_change(self._x[flat], -shift)
             self._x[flat] -= shift
-            self.move = self.move.copy()
+            self.move, self._measured_at = self.move.copy(), self._measured_at.copy()
             self.move[flat] = np.where(
                 self._x[flat] == 0, -self._start[flat], self.move[flat] - shift
             )
+            self._measured_at[flat] -= shift  # which leaves the gradient as exact as it was
         x, gradient, diagonal = self._x, self.gradient, self._faces.diagonal
         noise = EPS * np.sqrt(
             (self._value + (self.move - self._measured_at) ** 2 @ diagonal) * diagonal
@@ -206,16 +207,17 @@ class ActiveSet:
             self._find_face()
         return gain, length == 1 and not stopped.any()
 
-    def _jump(self, x: Floats) -> None:
+    def _jump(self, faces: MatrixFaces, x: Floats) -> None:
         """Go to `x`, if that is better."""
-        move = x - self._x
-        change = self._faces.times(move)
-        gain = -float(move @ (self.gradient + change / 2)) - self._penalty.l1_change(
-            self._x, move
-        )
-        if gain > 0:
-            self._x, self.move = x, x - self._start
-            self.gradient, self.decrease = self.gradient + change, self.decrease + gain
+        move, measured_at = x - self._start, self._measured_at
+        change = faces.times(move)
+        if move @ change < WEAK * (move**2 @ faces.diagonal):
+            change, measured_at = faces.measure(move), move
+        decrease = -float(move @ (self._first_gradient + change / 2))
+        decrease -= self._penalty.l1_change(self._start, move)
+        if decrease > self.decrease:
+            self._x, self.move, self.decrease = x, move, decrease
+            self.gradient, self._measured_at = self._first_gradient + change, measured_at
             self._find_face()
 
 

@@ -67,6 +67,10 @@ class MatrixFaces(Faces):
     def times(self, vector: Floats) -> Floats:
         return self.matrix @ vector
 
+    def measure(self, vector: Floats) -> Floats:
+        """Return H·vector from the rows, with twice the digits."""
+        return np.asarray(self.hessian.measure(vector[None, :])[0][0])
+
     def solve(self, face: Face, least_gain: float | None) -> Floats | None:
         matrix: Array = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
         if factor := Cholesky.of(matrix, LEAST_PIVOT):

@@ -34,6 +34,10 @@ class Hessian:
     theta: Floats
     ridge: Floats
     line: int | None = field(default=None, kw_only=True)
+    #: The curvature that a row far from its target is granted, as a share of its slope.
+    floor: float = field(default=CURVATURE_FLOOR, kw_only=True)
+    #: Whether columns that differ only by the rounding of their dtype count as different.
+    takes_x_as_exact: bool = field(default=False, kw_only=True)
 
     @property
     def size(self) -> int:
@@ -51,7 +55,7 @@ class Hessian:
             return block.curvature
         loss = self.data.loss
         scores = block.y if loss.is_quadratic else block.X.scores(self.theta)  # any will do
-        return loss.curvature(scores, block.y, block.X.xp)
+        return loss.curvature(scores, block.y, block.X.xp, self.floor)
 
     def diagonal(self) -> Floats:
         return self.moments()[1]
@@ -113,7 +117,8 @@ class Hessian:
         size = np.sqrt(np.maximum(diagonal - self.ridge, 0))
         noise = ARITHMETIC_EPS * self.data.rows.finest_eps * size
         size[..., :-1] += np.abs(self.data.origin) * size[..., -1:]
-        noise[..., :-1] += self.data.column_eps * size[..., :-1]
+        if not self.takes_x_as_exact:
+            noise[..., :-1] += self.data.column_eps * size[..., :-1]
         return noise
 
     def restricted(self, kept: Array) -> Self:

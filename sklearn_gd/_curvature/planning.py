@@ -28,7 +28,7 @@ from sklearn_gd._curvature.whitened import (
 from sklearn_gd._curvature.working_set import (
     FIRST_SIZE,
     MAX_SPARSE_FACE,
-    build_working_set,
+    WorkingSetBuilder,
 )
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point
@@ -90,12 +90,12 @@ def plan_row_space(space: RowSpace) -> Schedule:
 
 
 def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
-    data, precision, options = objective.data, MatrixPrecision(), []
+    data, builder, options = objective.data, WorkingSetBuilder(objective), []
     for source in sources:
-        build = partial(build_working_set, objective, source, precision, False)
+        build = partial(builder, source, False)
         options.append(Option(gram_seconds(source.rows, FIRST_SIZE), build, source is data))
     if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
-        build = partial(build_working_set, objective, data, precision, True)
+        build = partial(builder, data, True)
         options.append(options[-1]._replace(build=build))  # the model says when it pays
     return options
 
@@ -160,7 +160,7 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
     options = [Option(2 * step, partial(scale, 0, least_norm, False))]
     if not rows.is_sparse and matrix_seconds < inf:  # no dense column stands out
         return options
-    room = _spare_cells(rows) // width
+    room, last_resort = _spare_cells(rows) // width, []
     for size in sorted({min(size, rows.n_columns, room) for size in BORDERS}):
         is_first = len(options) == 1
         by_line = (
@@ -173,14 +173,15 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
         seconds = BORDER_DELAY * build * (n_scores if by_line else 1) + restoring
         if seconds >= matrix_seconds:
             break
-        if least_norm and is_first and rows.n_columns > rows.n_rows:
+        build_apart = partial(scale, size, False, by_line)
+        if least_norm and rows.n_columns > rows.n_rows:
             # With so much that has no effect, scaling columns apart is a last resort.
             options.append(Option(seconds, partial(scale, size, True, False)))
-            seconds *= LEAST_NORM_PASSES
-        options.append(
-            Option(max(seconds, options[-1].seconds), partial(scale, size, False, by_line))
-        )
-    return options
+            seconds = max(LEAST_NORM_PASSES * options[1].seconds, seconds)
+            last_resort = [Option(seconds, build_apart)]
+        else:
+            options.append(Option(max(seconds, options[-1].seconds), build_apart))
+    return options + last_resort
 
 
 def _step_seconds(data: DataTerm) -> float:

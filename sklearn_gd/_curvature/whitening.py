@@ -17,6 +17,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 8  # each resolves ten more digits of curvature, so three or four are usual
+CLEAR_PIVOT = 100  # times a column's rounding
 
 #: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
 Measure = Callable[[Floats], tuple[Floats, Floats]]
@@ -81,9 +82,14 @@ class Whitening(NamedTuple):
             null = null[null[:, :-1].any(axis=1)]
         if not len(null):
             return null
-        basis, triangle = qr(null[:, :-1].T, mode="economic", check_finite=False)
-        intercepts = solve_triangular(triangle, null[:, -1], trans="T", check_finite=False)
-        return np.column_stack([basis.T, intercepts])
+        # QR spreads its rounding over all the columns that it sees, so show it no others.
+        used, basis = np.flatnonzero(null[:, :-1].any(axis=0)), np.zeros_like(null)
+        q, triangle = qr(null[:, used].T, mode="economic", check_finite=False)
+        basis[:, used] = q.T
+        basis[:, -1] = solve_triangular(
+            triangle, null[:, -1], trans="T", check_finite=False
+        )
+        return basis
 
 
 def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whitening:
@@ -153,5 +159,13 @@ class Triangle(NamedTuple):
             columns / noise, mode="economic", pivoting=True, check_finite=False
         )
         rank = int(np.count_nonzero(np.abs(r.diagonal()) > 2))
-        inverse = solve_triangular(r[:rank, :rank], np.eye(rank), check_finite=False)
-        return cls(order[:rank], inverse.T / noise[order[:rank]], q[:, :rank].T)
+        q, r = q[:, :rank], r[:rank]
+        if 0 < rank < len(order):
+            # Where there is a choice, leave out the columns that are small in their own
+            # units. A trade between large ones that nearly cancel is hard to find later.
+            turn, other, again = qr(r * noise[order], pivoting=True, check_finite=False)
+            other /= noise[order[again]]
+            if (np.abs(other.diagonal()) > CLEAR_PIVOT).all():
+                q, r, order = q @ turn, other, order[again]
+        inverse = solve_triangular(r[:, :rank], np.eye(rank), check_finite=False)
+        return cls(order[:rank], inverse.T / noise[order[:rank]], q.T)

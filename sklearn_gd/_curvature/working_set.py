@@ -5,6 +5,8 @@ Most coefficients are zero and stay so, and the model covers only a working set 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from sklearn_gd._curvature.active_set import ActiveSet
@@ -15,6 +17,7 @@ from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.prices import face_seconds, pass_seconds
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
+from sklearn_gd._objective.losses.base import CURVATURE_FLOOR
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._types import Array, Floats
@@ -27,6 +30,8 @@ TIE = 1e-10  # duplicate columns differ in gradient only by rounding, which is b
 MAX_FACE, MAX_THOROUGH_FACE = 1500, 4096
 # Sparse products are so cheap that a matrix pays only up to this side, or this much work.
 MAX_SPARSE_FACE, MAX_SPARSE_WORK = 300, 1e9
+# The most curvature floor, and the floor for each unit of J's last relative fall.
+CAUTIOUS_FLOOR, FLOOR_PER_FALL = 0.15, 20
 L1_PROOF_SHARE = 1e-4  # on text, the gap is about 50 times the root of the decrease left
 
 
@@ -41,9 +46,12 @@ class WorkingSetModel(Model):
         working: Array,
         precision: MatrixPrecision,
         thorough: bool = False,
+        floor: float = CURVATURE_FLOOR,
     ) -> None:
         self._objective, rows = objective, source.rows
-        self.hessian = exact_hessian(source, point.theta, objective.penalty.curvature)
+        self.hessian = replace(
+            exact_hessian(source, point.theta, objective.penalty.curvature), floor=floor
+        )
         if source.lines_share_hessian:  # each line is a problem of its own on the same set
             working = np.broadcast_to(working.any(axis=0), working.shape)
             self._groups = [slice(line, line + 1) for line in range(len(working))]
@@ -54,6 +62,8 @@ class WorkingSetModel(Model):
         self._penalty, size = objective.penalty.take(columns), len(columns)
 
         hessian = self.hessian.restricted(entries.ravel())
+        if not objective.penalty.is_smooth:  # a face may need a direction however weak
+            hessian = replace(hessian, takes_x_as_exact=True)
         self._product_seconds = pass_seconds(hessian.data.rows, source.loss, len(entries))
         is_cheap = size <= MAX_SPARSE_FACE or rows.n_rows * size**2 <= MAX_SPARSE_WORK
         self._faces: MatrixFaces | ProductFaces
@@ -142,18 +152,31 @@ class WorkingSetModel(Model):
         return spread
 
 
-def build_working_set(
-    objective: Objective,
-    source: DataTerm,
-    precision: MatrixPrecision,
-    thorough: bool,
-    point: Point,
-) -> WorkingSetModel | None:
-    """Return None if `source` is a sample that misses a column."""
-    working = _choose(objective, point)
-    model = WorkingSetModel(objective, source, point, working, precision, thorough)
-    is_unseen = working & (model.diagonal == 0) & (point.gradient != 0)
-    return None if source is not objective.data and is_unseen.any() else model
+class WorkingSetBuilder:
+    """Builds the models of one descent, which are cautious while J is falling fast.
+
+    Otherwise a few rare columns would ask for vast moves, and shorten everyone's step.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective, self._precision = objective, MatrixPrecision()
+        self._last_value = np.inf
+
+    def __call__(
+        self, source: DataTerm, thorough: bool, point: Point
+    ) -> WorkingSetModel | None:
+        """Return None if `source` is a sample that misses a column."""
+        objective, fall = self._objective, 1 - point.value / self._last_value
+        floor = min(max(FLOOR_PER_FALL * fall, CURVATURE_FLOOR), CAUTIOUS_FLOOR)
+        working = _choose(objective, point)
+        model = WorkingSetModel(
+            objective, source, point, working, self._precision, thorough, floor
+        )
+        is_unseen = working & (model.diagonal == 0) & (point.gradient != 0)
+        if source is not objective.data and is_unseen.any():
+            return None
+        self._last_value = point.value or np.inf
+        return model
 
 
 def border_proof(

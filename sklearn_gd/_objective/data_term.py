@@ -59,6 +59,17 @@ class DataTerm:
             return self.anchor
         return self._checked(mean_loss(self.rows, self.loss, theta))
 
+    def losses_by_line(self, theta: Floats) -> Floats:
+        """Return the mean loss of each of several outputs."""
+        loss = self.loss
+
+        def totals(block: Block) -> tuple[Floats]:
+            X = block.X
+            losses, _ = loss.value_and_slope(X.scores(theta), block.y, X.xp)
+            return (X.fetch(X.xp.sum(block.weighted(losses), axis=1)),)
+
+        return np.asarray(self.rows.reduce(totals)[0] / self.rows.total_weight)
+
     def value_at_intercept(self, intercept: Floats) -> float:
         """Return the mean loss where w = 0, which needs no look at X."""
         if not intercept.any():

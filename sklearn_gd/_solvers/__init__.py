@@ -42,7 +42,11 @@ def _survives_single(prepared: PreparedData, result: Fit) -> bool:
     if data.rows.n_values > COPY_LIMIT and not data.rows.is_sparse:
         data = data.sample or data  # which would miss a sparse matrix's rare columns
     theta, value = result.theta, result.curve[-1]
-    size = size_of(theta, Hessian(data, theta, np.zeros(data.shape[1])).diagonal())
+    diagonal = Hessian(data, theta, np.zeros(data.shape[1])).diagonal()
+    if len(theta) > 1 and not data.loss.is_shift_invariant:
+        sizes = (size_of(line, diagonal) for line in theta)
+        return all(map(single_suffices, data.losses_by_line(theta), sizes))
+    size = size_of(theta, diagonal)
     single = theta.astype(np.float32).astype(np.float64)
     is_moved = not np.allclose(single, theta, rtol=NOISE, atol=0)
     # Rounding can throw an outlier to where the loss is steep.

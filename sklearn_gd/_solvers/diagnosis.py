@@ -156,6 +156,7 @@ class Examiner:
         optimum = self._optimum
         if optimum.outcome is not Outcome.CONVERGED:
             return -inf
-        if not self._in_single:
+        rows = self._objective.data.rows
+        if rows.data_eps == rows.finest_eps:  # or either fit may have read X in float32
             return optimum.curve[-1]
         return self._objective.function()(self.coordinates.enter(optimum.theta)).value

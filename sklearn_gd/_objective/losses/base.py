@@ -62,12 +62,17 @@ class Loss(ABC):
         """Return the scores that predict that mean: the best intercept, or near it."""
         return mean
 
-    def curvature(self, z: Array, y: Array, xp: Any) -> Array:
-        """Return each row's Hessian, in the form that the next methods take."""
+    def curvature(
+        self, z: Array, y: Array, xp: Any, floor: float = CURVATURE_FLOOR
+    ) -> Array:
+        """Return each row's Hessian, in the form that the next methods take.
+
+        No row asks to move its score by much more than 1/`floor`.
+        """
         second = self.second_derivative(z, y, xp)
         losses, slopes = self.value_and_slope(z, y, xp)
         size = at_least(xp.abs(losses) + xp.abs(slopes), tiny(z, xp), xp)
-        return xp.maximum(second, CURVATURE_FLOOR * slopes * (slopes / size))
+        return xp.maximum(second, floor * slopes * (slopes / size))
 
     def hessian_times(self, curvature: Array, change: Array, xp: Any) -> Array:
         """Return how the slopes respond to a change in the scores, or a stack of them."""

@@ -38,11 +38,14 @@ class BinaryLoss(ClassLoss):
         return losses, odds
 
     def second_derivative(self, z: Array, y: Array, xp: Any) -> Array:
+        return self.curvature(z, y, xp, floor=0.0)
+
+    def curvature(
+        self, z: Array, y: Array, xp: Any, floor: float = CURVATURE_FLOOR
+    ) -> Array:
         odds = xp.exp(at_most(z * y, SATURATION, xp))
         right = 1.0 / (odds + 1.0)
-        return odds * right * at_least(right, CURVATURE_FLOOR, xp)
-
-    curvature = second_derivative  # which has the floor already, at less cost
+        return odds * right * at_least(right, floor, xp)
 
     def dual(self, slope: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         wrong = at_most(at_least(slope * y, 0.0, xp), 1.0, xp)

@@ -48,11 +48,15 @@ class MultinomialLoss(ClassLoss):
 
     def second_derivative(self, z: Array, y: Array, xp: Any) -> Array:
         """The Hessian is diag(p) - ppᵀ. The slopes say what p is, in all its digits."""
-        _, slope = self.value_and_slope(z, y, xp)
-        slope *= 1 - CURVATURE_FLOOR
-        return slope
+        return self.value_and_slope(z, y, xp)[1]
 
-    curvature = second_derivative
+    def curvature(
+        self, z: Array, y: Array, xp: Any, floor: float = CURVATURE_FLOOR
+    ) -> Array:
+        slope = self.second_derivative(z, y, xp)
+        # Take a row's own class to have a probability of at least `floor`.
+        slope *= (1 - floor) / at_least(-_at(slope, _own_entries(y, xp), xp), 1 - floor, xp)
+        return slope
 
     def hessian_times(self, curvature: Array, change: Array, xp: Any) -> Array:
         own = xp.astype(curvature < 0, curvature.dtype)

@@ -22,7 +22,8 @@ class SquaredLoss(Loss):
     def second_derivative(self, z: Array, y: Array, xp: Any) -> Array:
         return xp.ones_like(z[:1, :])  # one line serves every output
 
-    curvature = second_derivative  # it needs no floor
+    def curvature(self, z: Array, y: Array, xp: Any, floor: float = 0.0) -> Array:
+        return self.second_derivative(z, y, xp)  # which needs no floor
 
     def dual(self, slope: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         return slope, slope * (0.5 * slope + y)
