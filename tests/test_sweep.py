@@ -18,6 +18,8 @@ HARD_SEEDS = {
     "linear program that breaks its constraints": 10545,
     "least norm with many columns in large units": 12408,
     "null directions beside a timestamp": 6236,
+    "Gram matrix of more columns than rows": 10849,
+    "separation among powers of the year": 2721,
     "float32 output that is fitted far better than the others": 12539,
 }
 

@@ -17,7 +17,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 8  # each resolves ten more digits of curvature, so three or four are usual
-CLEAR_PIVOT = 100  # times a column's rounding
+CLEAR_PIVOT = 1e4  # times a column's rounding
 
 #: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
 Measure = Callable[[Floats], tuple[Floats, Floats]]

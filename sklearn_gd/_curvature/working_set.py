@@ -67,8 +67,10 @@ class WorkingSetModel(Model):
         self._product_seconds = pass_seconds(hessian.data.rows, source.loss, len(entries))
         is_cheap = size <= MAX_SPARSE_FACE or rows.n_rows * size**2 <= MAX_SPARSE_WORK
         self._faces: MatrixFaces | ProductFaces
-        if (thorough and size <= MAX_THOROUGH_FACE) or (
-            size <= MAX_FACE and (is_cheap or not rows.is_sparse)
+        if (
+            source.gram is not None  # whose products would lose the weak directions
+            or (thorough and size <= MAX_THOROUGH_FACE)
+            or (size <= MAX_FACE and (is_cheap or not rows.is_sparse))
         ):
             self._faces = MatrixFaces(hessian, precision)
         else:

@@ -35,6 +35,8 @@ NONSMOOTH_GRAM_PASSES = 5
 LEAST_EXPANSION_PIVOT = 1e-6
 # Text takes under 100 steps in the span of the rows. Past this, columns need scaling.
 MAX_ROW_SPACE_STEPS = 250
+# Rounding may excuse this many times `tol`. More is the mark of a θ that is running off.
+RUNAWAY_GAP = 1000
 
 
 def fit_accelerated(
@@ -101,6 +103,8 @@ def _fit(
                 columns if coordinates.columns is None else coordinates.columns[columns]
             )
             return fit._replace(outcome=Outcome.UNBOUNDED, separating_columns=columns)
+        if is_converged and fit.gap > RUNAWAY_GAP * tolerance.tol * point.value:
+            return fit._replace(outcome=Outcome.STALLED)
     if (
         objective.wants_least_norm
         and is_converged
