@@ -2,6 +2,10 @@
 
 from sklearn_gd._alpha_table import AlphaTable, AlphaTrial, alpha_table
 from sklearn_gd._errors import DivergenceError
+from sklearn_gd._estimators.cross_validated import (
+    GDLinearRegressionCV,
+    GDLogisticRegressionCV,
+)
 from sklearn_gd._estimators.linear import GDLinearRegression
 from sklearn_gd._estimators.logistic import GDLogisticRegression
 from sklearn_gd._minimize.api import maximize, minimize
@@ -16,7 +20,9 @@ __all__ = [
     "DescentPathDisplay",
     "DivergenceError",
     "GDLinearRegression",
+    "GDLinearRegressionCV",
     "GDLogisticRegression",
+    "GDLogisticRegressionCV",
     "LossCurveDisplay",
     "alpha_table",
     "maximize",

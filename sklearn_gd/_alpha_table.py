@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._estimators.base import GDEstimator
 from sklearn_gd._solvers import fit
-from sklearn_gd._solvers.gradient import safe_rate
+from sklearn_gd._solvers.gradient import gram_pays, survey
 
 COLUMNS = ("alpha", "outcome", "steps", "seconds", "final_cost")
 MIN_SAFE_RATES = 3
@@ -179,7 +179,8 @@ def alpha_table(
             )
 
         prepared.require_finite()
-        safe = safe_rate(prepared, regularization, settings)
+        by_gram = gram_pays(prepared, settings)
+        safe = survey(prepared, regularization, settings, by_gram=by_gram).safe_rate
         rows = (
             _explore(trial, safe) if alphas is None else [trial(float(a)) for a in alphas]
         )

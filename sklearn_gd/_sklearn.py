@@ -1,11 +1,16 @@
 """Everything that we take from scikit-learn which is private or differs by version."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.callback import CallbackSupportMixin
+from sklearn.metrics._scorer import _Scorer as MetricScorer
+from sklearn.model_selection._search import (
+    _yield_masked_array_for_each_param as parameter_columns,
+)
 from sklearn.utils._array_api import (
     _max_precision_float_dtype as widest_float,
 )
@@ -26,6 +31,7 @@ from sklearn_gd._types import Array
 
 __all__ = [
     "Interval",
+    "MetricScorer",
     "StrOptions",
     "callback_metadata",
     "callbacks_of",
@@ -37,6 +43,7 @@ __all__ = [
     "get_namespace_and_device",
     "move_to",
     "openmp_threads",
+    "parameter_columns",
     "to_numpy",
     "widest_float",
     "with_configured_interface",
@@ -48,6 +55,13 @@ ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # f
 def to_numpy(array: Array) -> Array:
     """Bring an array from any device into main memory."""
     return move_to(array, xp=np, device="cpu")
+
+
+def takes_weights(scorer: Any) -> bool:
+    """Whether a scorer has a `sample_weight` parameter, as `GridSearchCV` judges it."""
+    if isinstance(scorer, MetricScorer):
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in signature(scorer).parameters
 
 
 def callbacks_of(estimator: Any) -> Any:

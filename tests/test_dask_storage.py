@@ -149,10 +149,10 @@ def lose_a_worker(client):  # noqa: F811
 
 
 def pieces_of(frame):
-    def read(X, y, weight):
+    def read(X, y):
         return X.assign(y=y)
 
-    return DaskPieces.of(read, frame[COLUMNS], frame.y, None, Threads())
+    return DaskPieces.of(read, frame[COLUMNS], Threads(), y=frame.y)
 
 
 def test_lost_chunks_of_a_merge_come_back_the_same(client):  # noqa: F811

@@ -196,7 +196,9 @@ def test_a_penalty_and_bounds_for_each_coefficient(storage, alpha, direction):
         [[-np.inf, -np.inf, -1, 0.7, -0.05, 0], [np.inf, np.inf, 1, 2, 0.05, np.inf]]
     )
     model = GDLinearRegression(alpha, direction=direction, tol=1e-12)
-    model._regularization = lambda _: Regularization(l2, 0.0, lower, upper)
+    model._regularization = model._unit_penalty = lambda _: Regularization(
+        l2, 0.0, lower, upper
+    )
     model.fit(STORAGES[storage](X), y)
     stacked = np.vstack([X - X.mean(axis=0), np.diag(np.sqrt(l2 * len(y)))])
     target = np.r_[y - y.mean(), np.zeros(6)]
@@ -208,25 +210,6 @@ def test_a_penalty_and_bounds_for_each_coefficient(storage, alpha, direction):
         rtol=1e-15,
     )
     assert expected.active_mask.any()
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("storage", STORAGES)
-def test_a_fold_is_the_fit_to_its_rows_alone(kind, storage, rng):
-    X, y = make(kind, 1000)
-    kept, weight = rng.random(1000) < 0.8, rng.uniform(size=1000)
-    X[~kept] *= 1e12
-    model = estimator(kind, l2=3.0)
-    with (
-        config_context(array_api_dispatch=storage == "device"),
-        model._training_set(STORAGES[storage](X), y, weight) as data,
-    ):
-        fold = data.prepared.restricted(kept)
-        theta = fit(
-            fold, model._regularization(fold), model._start(fold), model._settings()
-        ).theta
-    expected = estimator(kind, l2=3.0).fit(X[kept], y[kept], weight[kept])
-    assert_allclose(theta[:, :-1], np.atleast_2d(expected.coef_), atol=1e-6)
 
 
 @pytest.mark.parametrize(("kind", "shared"), [("linear", "gram"), ("binary", "take")])

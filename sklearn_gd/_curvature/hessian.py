@@ -14,9 +14,10 @@ import numpy as np
 from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.whitening import Whitening, whiten_matrix
 from sklearn_gd._data.block import Block
+from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._data.rows import COPY_LIMIT
 from sklearn_gd._objective.data_term import DataTerm
-from sklearn_gd._objective.losses.base import CURVATURE_FLOOR
+from sklearn_gd._objective.losses.base import CURVATURE_FLOOR, Loss
 from sklearn_gd._types import Array, Floats
 
 ARITHMETIC_EPS = 8  # the rounding of a product with X, in units of eps
@@ -213,27 +214,7 @@ class CoupledHessian(Hessian):
         loss = self.data.loss
 
         def matrix(block: Block) -> tuple[Floats]:
-            X, xp = block.X, block.X.xp
-            curvature, weight, features = read(block.converted(single=False))
-            diagonal, p = loss.hessian_parts(curvature, xp)
-            p = xp.zeros_like(diagonal) if p is None else p
-            if weight is not None:
-                diagonal, p = diagonal * weight, p * xp.sqrt(weight)
-            if (
-                single
-            ):  # small numbers go to zero, as their subnormal products would be slow
-                diagonal, p = (
-                    xp.astype(a * xp.astype(a > 1e-15, a.dtype), xp.float32)
-                    for a in (diagonal, p)
-                )
-                features = [xp.astype(lines, xp.float32, copy=False) for lines in features]
-            stacked = xp.concat([lines * p[c, :] for c, lines in enumerate(features)])
-            total, start = X.fetch(stacked @ stacked.T), 0
-            total *= -1
-            for c, lines in enumerate(features):
-                own = slice(start, start := start + lines.shape[0])
-                total[own, own] = X.fetch((lines * diagonal[c, :]) @ lines.T)
-            return (total,)
+            return (coupled_matrix(loss, block.X, *read(block.converted(False)), single),)
 
         rows = self.data.rows.for_scores(self.size // 4)
         return np.asarray(rows.reduce(matrix)[0] / rows.total_weight)
@@ -287,6 +268,34 @@ class CoupledHessian(Hessian):
         of_ridge = self._flat_ridge * lines
         outer = self._mean(outer).reshape(count, -1).take(self._positions, axis=1)
         return outer + of_ridge, inner / rows.total_weight + of_ridge @ lines.T
+
+
+def coupled_matrix(
+    loss: Loss,
+    X: Matrix,
+    curvature: Array,
+    weight: Array,
+    features: list[Array],
+    single: bool = False,
+) -> Floats:
+    """Add up the Hessians of some rows of X, given the `features` of each line of θ."""
+    xp = X.xp
+    diagonal, p = loss.hessian_parts(curvature, xp)
+    p = xp.zeros_like(diagonal) if p is None else p
+    if weight is not None:
+        diagonal, p = diagonal * weight, p * xp.sqrt(weight)
+    if single:  # small numbers go to zero, as their subnormal products would be slow
+        diagonal, p = (
+            xp.astype(a * xp.astype(a > 1e-15, a.dtype), xp.float32) for a in (diagonal, p)
+        )
+        features = [xp.astype(lines, xp.float32, copy=False) for lines in features]
+    stacked = xp.concat([lines * p[c, :] for c, lines in enumerate(features)])
+    total, start = X.fetch(stacked @ stacked.T), 0
+    total *= -1
+    for c, lines in enumerate(features):
+        own = slice(start, start := start + lines.shape[0])
+        total[own, own] = X.fetch((lines * diagonal[c, :]) @ lines.T)
+    return total
 
 
 def exact_hessian(data: DataTerm, theta: Floats, ridge: Floats) -> Hessian:

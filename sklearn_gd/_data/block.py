@@ -22,6 +22,8 @@ class Block:
     weight: Array = None
     #: The loss's second derivatives, where a Hessian keeps them.
     curvature: Array = None
+    #: In a search, a number that rows share if every split treats them alike.
+    cell: Array = None
 
     def __sizeof__(self) -> int:  # Dask places tasks by the size of their inputs
         return self.X.n_values * int(self.X.dtype.itemsize)
@@ -32,12 +34,17 @@ class Block:
 
     def with_matrix(self, X: Matrix) -> Block:
         """Return the same rows with other features."""
-        return Block(X, self.y, self.weight, self.curvature)
+        return Block(X, self.y, self.weight, self.curvature, self.cell)
 
     def converted(self, single: bool) -> Block:
         """Return the block in floating point, copying only what is not so already."""
         X = self.X.converted(single)
-        return self._with(X, lambda values: X.xp.astype(values, X.dtype, copy=False))
+        arrays = self.y, self.weight, self.curvature
+        y, weight, curvature = (
+            None if values is None else X.xp.astype(values, X.dtype, copy=False)
+            for values in arrays
+        )
+        return Block(X, y, weight, curvature, self.cell)
 
     def view(self, rows: slice) -> Block:
         """Return a run of rows, without copying."""
@@ -48,6 +55,15 @@ class Block:
         xp = self.X.xp
         where = xp.asarray(index, device=self.X.device)
         return self._with(self.X.take(index), lambda a: xp.take(a, where, axis=a.ndim - 1))
+
+    def at(self, index: Array) -> Block:
+        """Return the rows at these sorted positions: a view, if they are a run."""
+        is_run = index[-1] - index[0] == len(index) - 1 and np.diff(index).all()
+        return (
+            self.view(slice(int(index[0]), int(index[-1]) + 1))
+            if is_run
+            else self.take(index)
+        )
 
     def counted_rows(self) -> Array:
         """Return the positions of the rows whose weight is not zero."""
@@ -82,10 +98,15 @@ class Block:
             return first
         arrays = (
             None if parts[0] is None else first.X.xp.concat(parts, axis=-1)
-            for parts in zip(*((b.y, b.weight, b.curvature) for b in blocks), strict=True)
+            for parts in zip(*(block._arrays for block in blocks), strict=True)
         )
         return Block(first.X.stack([block.X for block in others]), *arrays)
 
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.y, self.weight, self.curvature, self.cell
+
     def _with(self, X: Matrix, change: Callable[[Array], Any]) -> Block:
-        arrays = self.y, self.weight, self.curvature
-        return Block(X, *[None if values is None else change(values) for values in arrays])
+        return Block(
+            X, *[None if values is None else change(values) for values in self._arrays]
+        )

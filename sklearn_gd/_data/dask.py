@@ -38,11 +38,11 @@ class DaskPieces:
 
     @classmethod
     def of(
-        cls, read: Callable[..., Any], X: Any, y: Any, weight: Any, threads: Threads
+        cls, read: Callable[..., Any], X: Any, threads: Threads, **others: Any
     ) -> DaskPieces:
-        """Call `read` on each chunk of X with its rows of y and of the weights."""
+        """Call `read` on each chunk of X with its rows of the others, such as y."""
         _require_table(X)
-        return cls(*kept_chunks(read, X, y, weight), threads)
+        return cls(*kept_chunks(read, X, **others), threads)
 
     def map(self, function: Callable[..., Any], *arguments: list[Any]) -> DaskPieces:
         # It is applied on each pass: to keep the results would be to keep X twice.

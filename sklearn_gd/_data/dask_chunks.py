@@ -44,10 +44,10 @@ class Note(NamedTuple):
 
 
 def kept_chunks(
-    read: Callable[..., Any], X: Any, y: Any, weight: Any
+    read: Callable[..., Any], X: Any, **others: Any
 ) -> tuple[Store, list[Task]]:
-    """Call `read` on each chunk of X, y and the weights. Return tasks that fetch that."""
-    inputs, constants = per_row(X=X, y=y, sample_weight=weight)
+    """Call `read` on each chunk of X and of the others. Return tasks that fetch that."""
+    inputs, constants = per_row(X=X, **others)
     graph, plans = paired_plans(inputs)
     store = current_store(plans["X"].is_in_memory and not isinstance(X, FrameBase))
     columns = {name: _chunked(values, plans.get(name)) for name, values in inputs.items()}
@@ -164,11 +164,8 @@ def _read_chunk(
     note = Note(X.shape[0], _fingerprint(*parts), differences)
     if not note.length:
         return None, note
-    y, weight = (
-        np.asanyarray(named[name]) if name in named else constants[name]
-        for name in ("y", "sample_weight")
-    )
-    return read(X, y, weight), note
+    others = {name: np.asanyarray(named[name]) for name in names[1:]}
+    return read(X, **others, **constants), note
 
 
 def _fingerprint(*chunks: Any) -> int:

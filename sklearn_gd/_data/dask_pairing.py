@@ -94,11 +94,10 @@ def paired_plans(inputs: dict[str, Any]) -> tuple[Graph, dict[str, Plan]]:
     return repeatable(graph), plans
 
 
-def computed_beside(X: Any, y: Any, weight: Any) -> tuple[Any, Any]:
-    """Compute y and the weights for an X in memory. Raise if their order is open."""
-    paired_plans(per_row(X=X, y=y, sample_weight=weight)[0])
-    y, weight = (np.asarray(v) if is_dask_collection(v) else v for v in (y, weight))
-    return y, weight
+def computed_beside(X: Any, **others: Any) -> list[Any]:
+    """Compute y and the like for an X in memory. Raise if their order is open."""
+    paired_plans(per_row(X=X, **others)[0])
+    return [np.asarray(v) if is_dask_collection(v) else v for v in others.values()]
 
 
 def per_row(**named: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -21,12 +21,6 @@ class Kernel:
         elif n_lines < threads.count:
             self._parts = LocalPieces(Block(self._narrowed).cut(threads.count), threads)
 
-    @staticmethod
-    def trace(X: Matrix) -> float:
-        """Return the sum of X's squares."""
-        values = X.values.data if X.is_sparse else X.values.ravel(order="K")
-        return float(values @ values)
-
     def times(self, lines: Floats) -> Floats:
         """Return `lines`·K."""
         X, threads = self._narrowed.values, self._threads
@@ -50,8 +44,12 @@ class Kernel:
 
     def matrix(self) -> Floats:
         """Return K."""
-        X = self._X
+        return self.matrix_of(self._X, self._threads)
+
+    @staticmethod
+    def matrix_of(X: Matrix, threads: Threads) -> Floats:
+        """Return K for an X of any dtype."""
         columns = Block(X.like(X.values.T.tocsr() if X.is_sparse else X.values.T))
-        pieces = LocalPieces([columns], self._threads).split(1, min_rows=2 * X.shape[0])
-        (gram,) = pieces.reduce(lambda part: (part.X.gram(None),))
+        pieces = LocalPieces([columns], threads).split(1, min_rows=2 * X.shape[0])
+        (gram,) = pieces.reduce(lambda part: (part.X.converted(single=False).gram(None),))
         return np.asarray(gram[:-1, :-1])

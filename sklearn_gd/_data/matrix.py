@@ -94,6 +94,12 @@ class Matrix:
         """Return `factors` @ X², the square taken cell by cell."""
         return self.like(self.values * self.values).sums(factors)
 
+    def sum_of_squares(self) -> float:
+        """Add up the squares of all the values."""
+        X = self.values
+        X = X.T if self.xp is np and X.strides[0] < X.strides[1] else X
+        return self.total(self.xp.vecdot(X, X))
+
     def sign_part(self, sign: int) -> Self:
         """Return the sizes of the values that have this sign, with zeros elsewhere."""
         return self.like(self.xp.clip(sign * self.values, min=0.0))

@@ -97,14 +97,9 @@ class Rows:
             rows = replace(rows, n_values=n_values)
         return rows
 
-    def restricted(self, kept: Array) -> Rows:
-        """Return these rows with a weight of zero on those that `kept` does not mark."""
-        (lengths,) = self.pieces.reduce(lambda block: ([block.X.shape[0]],))
-        pieces = self.pieces.map(_masked, np.split(kept, np.cumsum(lengths)[:-1]))
-        n_rows, total = pieces.reduce(
-            lambda block: (len(block.counted_rows()), block.X.total(block.weight))
-        )
-        return replace(self, pieces=pieces, n_rows=n_rows, total_weight=total)
+    def labelled(self, cells: list[Array]) -> Rows:
+        """Return these rows with a `cell` for each, given those of each piece."""
+        return replace(self, pieces=self.pieces.map(_labelled, cells))
 
     def gather(self, count: int) -> Block:
         """Copy about `count` rows, spread over all, into one block."""
@@ -151,10 +146,8 @@ def _apply(functions: tuple[Callable[[Block], Array], ...], block: Array) -> Arr
     return block
 
 
-def _masked(block: Block, kept: Array) -> Block:
-    X = block.X
-    factor = X.xp.asarray(kept, dtype=X.double, device=X.device)
-    return replace(block, weight=block.weighted(factor))
+def _labelled(block: Block, cell: Array) -> Block:
+    return replace(block, cell=block.X.xp.asarray(cell, device=block.X.device))
 
 
 def _thinned(block: Block, fraction: float) -> Block:

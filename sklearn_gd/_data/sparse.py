@@ -33,6 +33,9 @@ class SparseMatrix(Matrix):
         # Unlike squaring the stored values, this is right for duplicate entries.
         return self.like(self.values.multiply(self.values)).sums(factors)
 
+    def sum_of_squares(self) -> float:
+        return float(self.values.data @ self.values.data)
+
     def sign_part(self, sign: int) -> Self:
         return self.like((sign * self.values).maximum(0))
 

@@ -81,10 +81,10 @@ def descend(
             outcome = Outcome.STOPPED
         else:
             outcome = stop(point, curve)
-    return Descent(point, curve, outcome or _why_unfinished(previous, point, curve))
+    return Descent(point, curve, outcome or why_unfinished(previous, point, curve))
 
 
-def _why_unfinished(previous: Point, point: Point, curve: list[float]) -> Outcome:
+def why_unfinished(previous: Point, point: Point, curve: list[float]) -> Outcome:
     """Tell steps that are too long from steps that are too short."""
     recent = np.array(curve[-max(len(curve) // 2, 20) :])
     rose = np.any(np.diff(recent) > 1e-9 * np.abs(recent[1:]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -11,19 +12,22 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 
 from sklearn_gd._data.threads import borrowed_threads
 from sklearn_gd._descent.loop import Outcome
-from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, report
+from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, complaint
 from sklearn_gd._estimators.model import LinearModelMixin
 from sklearn_gd._estimators.progress import Progress
 from sklearn_gd._input.features import is_dask, is_on_device, on_host
-from sklearn_gd._input.training_set import TrainingSet, read_training_set
+from sklearn_gd._input.training_set import Recipe, TrainingSet, read_training_set
 from sklearn_gd._objective.losses.base import Loss
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.precision import coefficient_type
 from sklearn_gd._objective.prepared import PreparedData
+from sklearn_gd._search.fits import Fitter
+from sklearn_gd._search.grid import Candidate
 from sklearn_gd._sklearn import (
     Interval,
     StrOptions,
@@ -121,23 +125,12 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
             If a numeric `alpha` makes the cost grow without bound.
         """
         progress = Progress(self, X, y, sample_weight, params)
-        with progress.fit_task(), self._restored_on_error():
-            settings, names = self._settings(), getattr(self, "feature_names_in_", None)
-            for outdated in ("loss_curve_", "converged_"):  # callbacks see copies of self
-                self.__dict__.pop(outdated, None)
+        with progress.fit_task(), self._fresh_or_restored() as names:
+            self._settings()  # refuses a bad pair of parameters before the data is read
             with self._training_set(X, y, sample_weight) as data:
-                prepared = data.prepared
-                resume = self.warm_start and self._can_resume(data, names)
-                start = self._start(prepared, resume, coef_init, intercept_init)
-                attributes = partial(self._attributes, data)
-                if progress.has_audience:
-                    settings = settings._replace(
-                        listener=partial(progress.step, attributes)
-                    )
-                result = fit(prepared, self._regularization(prepared), start, settings)
-            progress.last_step(len(result.curve) - 1, result.curve[-1])
-            self._finish(result, settings)
-            self.__dict__.update(attributes(result.theta, result.needs_double))
+                result = self._descend(data, progress, names, coef_init, intercept_init)
+            if text := self._finish(data, result):
+                warnings.warn(f"{type(self).__name__} {text}", ConvergenceWarning, 3)
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -168,9 +161,10 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
 
         Read-only. `SelectFromModel` looks here to choose its threshold.
         """
-        if self.l1:
-            return "elasticnet" if self.l2 else "l1"
-        return "l2" if self.l2 else None
+        _, l1, l2 = self._chosen
+        if l1:
+            return "elasticnet" if l2 else "l1"
+        return "l2" if l2 else None
 
     @classmethod
     @cache
@@ -191,8 +185,16 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         """Return the fitted attributes, given 2-D coefficients and 1-D intercepts."""
         raise NotImplementedError
 
+    @property
+    def _chosen(self) -> Candidate:
+        """The rate and the strengths of the fit to all rows."""
+        return Candidate(self.alpha, self.l1, self.l2)
+
     def _settings(self) -> Settings:
-        rate = None if isinstance(self.alpha, str) else float(self.alpha)
+        return self._settings_at(self._chosen.alpha)
+
+    def _settings_at(self, alpha: Alpha) -> Settings:
+        rate = None if isinstance(alpha, str) else float(alpha)
         direction = self.direction
         if direction == "auto":
             direction = "gradient" if rate else "accelerated"
@@ -204,7 +206,9 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         return Settings(rate, direction, float(self.tol), int(self.max_iter))
 
     @contextmanager
-    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> Iterator[TrainingSet]:
+    def _training_set(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> Iterator[TrainingSet]:
         """Check the data, note its feature names, and hold threads to pass over it."""
         name = type(self).__name__
         if y is None:
@@ -215,23 +219,35 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         with borrowed_threads(
             X.size > FEW_VALUES if is_array else not is_on_device(X)
         ) as threads:
+            recipe = Recipe(
+                self._loss,
+                bool(self.fit_intercept),
+                getattr(self, "class_weight", None),
+                getattr(self, "feature_names_in_", None),
+            )
             yield read_training_set(
                 X,
                 y,
                 sample_weight,
+                groups,
                 labelled=self._labelled,
-                choose_loss=self._loss,
-                fit_intercept=bool(self.fit_intercept),
-                class_weight=getattr(self, "class_weight", None),
+                recipe=recipe,
                 estimator_name=name,
-                feature_names=getattr(self, "feature_names_in_", None),
                 threads=threads,
             )
 
+    def _unit_penalty(self, prepared: PreparedData) -> Regularization:
+        """Return the penalty at strengths of one, with its bounds."""
+        return Regularization(1.0, 1.0, 0.0 if self.positive else -np.inf)
+
     def _regularization(self, prepared: PreparedData) -> Regularization:
-        total = prepared.total_weight
-        return Regularization(
-            self.l2 / total, self.l1 / total, 0.0 if self.positive else -np.inf
+        (_, l1, l2), total = self._chosen, prepared.total_weight
+        return self._unit_penalty(prepared).scaled(l2 / total, l1 / total)
+
+    def _fitter(self, data: TrainingSet) -> Fitter:
+        """Return the means to fit this data under other rates and strengths."""
+        return Fitter(
+            data, self._unit_penalty(data.prepared), cache(self._settings_at), self._start
         )
 
     def _start(
@@ -257,7 +273,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
                 raise ValueError("intercept_init must be zero when fit_intercept=False.")
         if not self.fit_intercept:
             theta[:, -1] = 0.0
-        self._regularization(prepared).project(theta)
+        self._unit_penalty(prepared).project(theta)
         return theta
 
     def _can_resume(self, data: TrainingSet, names: Array) -> bool:
@@ -273,13 +289,35 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
             and np.array_equal(names, new_names)
         )
 
-    def _finish(self, result: Fit, settings: Settings) -> None:
-        report(
-            result, settings, type(self).__name__, getattr(self, "feature_names_in_", None)
-        )
+    def _descend(
+        self,
+        data: TrainingSet,
+        progress: Progress,
+        names_before: Array,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Fit:
+        prepared, settings = data.prepared, self._settings()
+        resume = self.warm_start and self._can_resume(data, names_before)
+        start = self._start(prepared, resume, coef_init, intercept_init)
+        if progress.has_audience:
+            listener = partial(progress.step, partial(self._attributes, data))
+            settings = settings._replace(listener=listener)
+        result = fit(prepared, self._regularization(prepared), start, settings)
+        progress.last_step(len(result.curve) - 1, result.curve[-1])
+        return result
+
+    def _finish(self, data: TrainingSet, result: Fit) -> str | None:
+        """Set the fitted attributes. Return what to warn of, if anything."""
+        text = complaint(result, self._settings(), getattr(self, "feature_names_in_", None))
+        self._adopt(data, result)
+        return text
+
+    def _adopt(self, data: TrainingSet, result: Fit) -> None:
         self.loss_curve_ = [float(value) for value in result.curve]
         self.n_iter_ = len(result.curve) - 1
         self.converged_ = result.outcome is Outcome.CONVERGED
+        self.__dict__.update(self._attributes(data, result.theta, result.needs_double))
 
     def _attributes(
         self, data: TrainingSet, theta: Floats, needs_double: bool = False
@@ -295,10 +333,13 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         return self._shaped(data, coef, intercept) | {"n_features_in_": rows.n_columns}
 
     @contextmanager
-    def _restored_on_error(self) -> Iterator[None]:
+    def _fresh_or_restored(self) -> Iterator[Array]:
+        """Undo a fit that fails. Gives the feature names of the last one."""
         before = self.__dict__.copy()
         try:
-            yield
+            for outdated in ("loss_curve_", "converged_"):  # callbacks see copies of self
+                self.__dict__.pop(outdated, None)
+            yield before.get("feature_names_in_")
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
-from sklearn.exceptions import ConvergenceWarning
-
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._errors import DivergenceError
 from sklearn_gd._input.features import describe_columns
@@ -21,13 +17,13 @@ FOREIGN_PARAMETERS = {
     "solver": "The solver is always gradient descent; alpha and direction choose its kind.",
     "learning_rate": "The learning rate is alpha.",
     "eta0": "The learning rate is alpha.",
+    "Cs": "List the strengths as l2 = 1/C, on GDLogisticRegressionCV.",
+    "alphas": "List the strengths as l2 or l1, and learning rates as alpha, on a CV estimator.",
 }
 
 
-def report(
-    result: Fit, settings: Settings, estimator_name: str, names: Array | None
-) -> None:
-    """Raise for divergence, and warn of any other end short of the optimum."""
+def complaint(result: Fit, settings: Settings, names: Array | None) -> str | None:
+    """Raise for divergence, and describe any other end short of the optimum."""
     outcome = result.outcome
     if outcome is Outcome.DIVERGED:
         raise DivergenceError(
@@ -36,7 +32,7 @@ def report(
     if outcome in (Outcome.CONVERGED, Outcome.STOPPED) or (
         settings.rate and not settings.tol
     ):
-        return
+        return None
     steps = len(result.curve) - 1
     if outcome is Outcome.UNBOUNDED:
         text = (
@@ -58,7 +54,7 @@ def report(
         text += " or l2." if accelerated else ", or use direction='auto'."
     else:
         text = _failed_rate(result, settings)
-    warnings.warn(f"{estimator_name} did not converge: {text}", ConvergenceWarning, 5)
+    return f"did not converge: {text}"
 
 
 def _failed_rate(result: Fit, settings: Settings) -> str:

@@ -11,6 +11,8 @@ from sklearn_gd._types import Floats
 
 Attributes = dict[str, Any]
 
+SEARCH_PARTS = 100  # the subtasks of a search: enough for a progress bar
+
 
 class Progress:
     """The fit is a callback task, and each step a subtask of it."""
@@ -47,6 +49,30 @@ class Progress:
             self._task.call_on_fit_task_end(
                 **self._at_end, reconstruction_attributes=fitted
             )
+
+    @contextmanager
+    def search_task(self, n_fits: int) -> Iterator[Callable[[int], None]]:
+        """Report a round of a search. Gives a function to tell of the fits that end."""
+        n_parts, n_done, n_told = min(n_fits, SEARCH_PARTS), 0, 0
+        if self._has_callbacks:
+            task = self._task.subcontext(task_name="search", max_subtasks=n_parts)
+            task.call_on_fit_task_begin(**self._at_begin)
+
+        def advance(count: int) -> None:
+            nonlocal n_done, n_told
+            n_done, before = n_done + count, n_done
+            if self._estimator.verbose and 10 * n_done // n_fits > 10 * before // n_fits:
+                print(f"fitted {n_done:,} of {n_fits:,}")
+            while self._has_callbacks and n_told < n_parts * n_done // n_fits:
+                part, n_told = task.subcontext(task_name="fits"), n_told + 1
+                part.call_on_fit_task_begin(**self._at_begin)
+                part.call_on_fit_task_end(**self._at_end)
+
+        try:
+            yield advance
+        finally:
+            if self._has_callbacks:
+                task.call_on_fit_task_end(**self._at_end)
 
     def step(
         self,

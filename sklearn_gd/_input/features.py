@@ -74,9 +74,13 @@ def read_features(X: Any, estimator_name: str) -> Matrix:
 
 def describe_columns(columns: Array, names: Array | None) -> str:
     """Name the first few of these columns, and count the rest."""
-    labels = [repr(names[j]) if names is not None else str(j) for j in columns[:5]]
-    more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
-    return "column" + "s" * (len(columns) > 1) + " " + ", ".join(labels) + more
+    labels = [repr(names[j]) if names is not None else str(j) for j in columns]
+    return "column" + "s" * (len(columns) > 1) + " " + describe(labels)
+
+
+def describe(items: list[str]) -> str:
+    """List the first few items, and count the rest."""
+    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")
 
 
 def non_finite_error(counts: Array, names: Array | None) -> ValueError:

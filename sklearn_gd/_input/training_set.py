@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._data.pieces import LocalPieces, Pieces
@@ -47,6 +48,17 @@ class Part(NamedTuple):
     y: Array  # numbers, or positions in `classes`
     classes: Array  # None for regression
     weight: Floats | None
+    groups: Array = None
+
+
+class Targets(NamedTuple):
+    """All that is known of each row but X, in this process and in the order of the rows."""
+
+    y: Array  # numbers with a line for each output, or one line of positions in `classes`
+    weight: Floats | None
+    groups: Array
+    #: The first row of each part but the first.
+    edges: Array
 
 
 class Summary(NamedTuple):
@@ -61,6 +73,16 @@ class Summary(NamedTuple):
     least_weight: float
 
 
+class Recipe(NamedTuple):
+    """What the estimator has to say about its data."""
+
+    #: Is told the number of classes, which is zero for regression.
+    choose_loss: Callable[[int], Loss]
+    fit_intercept: bool
+    class_weight: Any
+    feature_names: Array | None
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """The prepared data, and what the estimator must remember of its arguments."""
@@ -70,6 +92,39 @@ class TrainingSet:
     is_flat: bool  # y was 1-D
     template: Matrix
     y: Any  # as it was given
+    parts: Pieces
+    recipe: Recipe
+    class_factors: Floats | None
+
+    @cached_property
+    def targets(self) -> Targets:
+        """y, the sample weights and any groups."""
+        ys, weights, groups = self.parts.reduce(partial(_per_row, self.classes))
+        y = _joined(ys)
+        edges = np.cumsum([len(part) for part in ys[:-1]], dtype=int)
+        return Targets(y.reshape(len(y), -1).T, _joined(weights), _joined(groups), edges)
+
+    def labels_at(self, rows: Array) -> Array:
+        """Return y at these rows, as NumPy would hold what the user gave."""
+        y = self.targets.y[:, rows]
+        y = y[0] if self.is_flat else y.T
+        return y if self.classes is None else self.classes.take(y)
+
+    def with_features(self, X: Matrix) -> TrainingSet:
+        """Return the same rows with other features. They must be in one part."""
+        return _assembled(
+            self.parts.map(lambda part: part._replace(X=X)), self.recipe, self.y
+        )
+
+    def subset(self, counts: Array, kept_classes: Array) -> TrainingSet:
+        """Count each row so many times, and keep the marked classes. X is not copied."""
+        recipe, classes = self.recipe, self.classes
+        if isinstance(recipe.class_weight, dict) and self.class_factors is not None:
+            factors = dict(zip(classes.tolist(), self.class_factors, strict=True))
+            recipe = recipe._replace(class_weight=factors)  # some classes may now be absent
+        count = partial(_counted, None if classes is None else classes[kept_classes])
+        parts = self.parts.map(count, np.split(counts, self.targets.edges))
+        return _assembled(parts, recipe, self.y)
 
     def labels(self) -> Array:
         """Return the classes where y was: scikit-learn's convention for devices."""
@@ -83,31 +138,29 @@ def read_training_set(
     X: Any,
     y: Any,
     sample_weight: Any,
+    groups: Any,
     *,
     labelled: bool,
-    choose_loss: Callable[[int], Loss],
-    fit_intercept: bool,
-    class_weight: Any,
+    recipe: Recipe,
     estimator_name: str,
-    feature_names: Array | None,
     threads: Threads,
 ) -> TrainingSet:
-    """Check and encode the data, without changing or copying X.
-
-    `choose_loss` is told the number of classes, which is zero for regression.
-    """
+    """Check and encode the data, without changing or copying X."""
     read = partial(_read_part, labelled, estimator_name)
-    parts: Pieces
+    others = {"y": y, "sample_weight": sample_weight, "groups": groups}
     if is_dask(X):
         from sklearn_gd._data.dask import DaskPieces
 
-        parts = DaskPieces.of(read, X, y, sample_weight, threads)
-    else:
-        if is_dask(y) or is_dask(sample_weight):
-            from sklearn_gd._data.dask_pairing import computed_beside
+        return _assembled(DaskPieces.of(read, X, threads, **others), recipe, y)
+    if any(map(is_dask, others.values())):
+        from sklearn_gd._data.dask_pairing import computed_beside
 
-            y, sample_weight = computed_beside(X, y, sample_weight)
-        parts = LocalPieces([read(X, y, sample_weight)], threads)
+        y, sample_weight, groups = computed_beside(X, **others)
+    return _assembled(LocalPieces([read(X, y, sample_weight, groups)], threads), recipe, y)
+
+
+def _assembled(parts: Pieces, recipe: Recipe, y: Any) -> TrainingSet:
+    choose_loss, fit_intercept, class_weight, feature_names = recipe
     (summaries,) = parts.reduce(_summarize)
     if not summaries:
         raise ValueError("X has no rows.")
@@ -157,7 +210,8 @@ def read_training_set(
     prepared = PreparedData(
         rows, unit, n_counted < n_rows, loss, fit_intercept, require_finite
     )
-    return TrainingSet(prepared, classes, len(first.y_shape) == 1, template, y)
+    is_flat = len(first.y_shape) == 1
+    return TrainingSet(prepared, classes, is_flat, template, y, parts, recipe, factors)
 
 
 class _FiniteCheck:
@@ -174,8 +228,10 @@ class _FiniteCheck:
                 raise non_finite_error(counts, self._names)
 
 
-def _read_part(labelled: bool, estimator_name: str, X: Any, y: Any, weight: Any) -> Part:
-    X = read_features(X, estimator_name)
+def _read_part(
+    labelled: bool, estimator_name: str, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> Part:
+    X, weight = read_features(X, estimator_name), sample_weight
     classes, y = read_labels(y) if labelled else (None, read_numbers(y))
     if len(y) != X.shape[0]:
         raise ValueError(
@@ -200,19 +256,45 @@ def _read_part(labelled: bool, estimator_name: str, X: Any, y: Any, weight: Any)
                 f"y has values of size {size:.0e}, too {'large' if size > 1 else 'small'} "
                 "to square in floating point. Rescale it."
             )
-    return Part(X, y, classes, weight)
+    if groups is not None and len(groups := np.asarray(on_host(groups))) != len(y):
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {len(y)} rows and groups has {len(groups)}."
+        )
+    return Part(X, y, classes, weight, groups)
+
+
+def _per_row(classes: Array | None, part: Part) -> tuple[list[Array], ...]:
+    return [_codes(part, classes)], [part.weight], [part.groups]
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
+
+
+def _codes(part: Part, classes: Array | None) -> Array:
+    """Return y, with each label as its position in `classes` if it is among them."""
+    if classes is None or classes is part.classes:
+        return part.y
+    return np.searchsorted(classes, part.classes).clip(max=len(classes) - 1).take(part.y)
+
+
+def _counted(classes: Array | None, part: Part, counts: Array) -> Part:
+    weight = counts * (1.0 if part.weight is None else part.weight)
+    return Part(part.X, _codes(part, classes), classes, weight)
 
 
 def _summarize(part: Part) -> tuple[list[Summary]]:
-    X, y, classes, weight = part
+    X, y, classes, weight, _ = part
     if classes is None:
         counts = np.array([len(y) if weight is None else np.count_nonzero(weight)], float)
         totals = counts if weight is None else weight.sum(keepdims=True)
     elif weight is None and len(classes) == 2:  # much quicker than bincount
         counts = totals = np.array([len(y) - (ones := np.count_nonzero(y)), ones], float)
     else:
-        counts = np.bincount(y, None if weight is None else weight > 0).astype(float)
-        totals = counts if weight is None else np.bincount(y, weight)
+        is_counted = None if weight is None else weight > 0
+        counts = np.bincount(y, is_counted, len(classes)).astype(float)
+        totals = counts if weight is None else np.bincount(y, weight, len(classes))
     template = X.view(slice(0, 0))
     least = 1.0 if weight is None else float(weight.min(where=weight > 0, initial=np.inf))
     return ([Summary(template, X.n_values, y.shape, classes, counts, totals, least)],)
@@ -248,12 +330,9 @@ def _encode(
     loss: Loss, classes: Array | None, factors: Floats | None, unit: float, part: Part
 ) -> Block:
     """Give a part the targets that its loss expects, and its final weights."""
-    X, y, own_classes, weight = part
-    if classes is not None:
-        if len(own_classes) < len(classes):
-            y = np.take(np.searchsorted(classes, own_classes), y)
-        if factors is not None:
-            weight = factors[y] if weight is None else weight * factors[y]
+    X, y, weight = part.X, _codes(part, classes), part.weight
+    if factors is not None:
+        weight = factors[y] if weight is None else weight * factors[y]
     y = loss.encode(y)
     y = np.ascontiguousarray(y.reshape(len(y), -1).T)
     if weight is not None:

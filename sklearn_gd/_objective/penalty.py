@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._types import EPS, Array, Floats
+
+FAINT_SLOPE = 1e-4  # of the L1 term, which then all but surely decides who leaves zero
 
 
 class Regularization(NamedTuple):
@@ -30,6 +32,10 @@ class Regularization(NamedTuple):
             line[:-1] = values if kept is None or np.isscalar(values) else values[kept]
         return Penalty(entries)
 
+    def scaled(self, l2: float, l1: float) -> Regularization:
+        """Multiply the two strengths by these."""
+        return Regularization(self.l2 * l2, self.l1 * l1, self.lower, self.upper)
+
     def project(self, theta: Floats) -> None:
         """Move the coefficients of θ to within the bounds."""
         w = theta[:, :-1]
@@ -49,7 +55,7 @@ class Penalty:
         self._entries = entries
         self._l2: Floats
         self._l2, self._l1, self._lower, self._upper = entries
-        l2, l1, lower, _ = entries.max(axis=1, initial=-inf).tolist()
+        l2, l1, lower, _ = entries.reshape(4, -1).max(axis=1, initial=-inf).tolist()
         self.has_l2, self.has_l1 = l2 > 0, l1 > 0
         self.is_bounded = lower > -inf or bool(self._upper.min(initial=inf) < inf)
         #: Whether the gradient describes all of it.
@@ -68,18 +74,18 @@ class Penalty:
         l2 = self._l2[:-1]
         return float(l2[0]) if (l2 == l2[0]).all() else None
 
-    def take(self, index: Array) -> Penalty:
+    def take(self, index: Array) -> Self:
         """Return the penalty on these entries alone."""
-        return Penalty(self._entries[:, index])
+        return type(self)(self._entries.take(index, axis=-1))
 
     def added_to(self, point: Point) -> Point:
         """Add the penalty's value and gradient to those of the loss."""
         theta, value, gradient = point
         if self.has_l2:
             slope = self._l2 * theta
-            value, gradient = value + 0.5 * float(np.vdot(slope, theta)), gradient + slope
+            value, gradient = value + 0.5 * self._dot(slope, theta), gradient + slope
         if self.has_l1:
-            value += float((np.abs(theta) @ self._l1).sum())
+            value = value + self._dot(np.copysign(self._l1, theta), theta)
         return Point(theta, value, gradient)
 
     def l1_change(self, theta: Floats, move: Floats) -> float:
@@ -93,7 +99,7 @@ class Penalty:
             return theta
         return np.asarray(np.minimum(np.maximum(theta, self._lower), self._upper))
 
-    def proximal(self, theta: Floats, rate: float) -> Floats:
+    def proximal(self, theta: Floats, rate: Array) -> Floats:
         """Soft-threshold θ, and keep it within the bounds."""
         if self.has_l1:
             theta = theta - np.clip(theta, -rate * self._l1, rate * self._l1)
@@ -143,6 +149,11 @@ class Penalty:
         steepest = np.maximum(gradient * (self._lower < 0), -gradient * (self._upper > 0))
         return np.asarray(steepest - self._l1 * (1 + tolerance))
 
+    def entry_strengths(self, gradient: Floats) -> Floats:
+        """Return the multiple of the L1 term below which each coefficient leaves zero."""
+        steepest = (self.violation(gradient) + self._l1).max(axis=0).clip(0)
+        return np.asarray(steepest / np.where(self._l1 > 0, self._l1, inf))
+
     def piece(self, theta: Floats, gradient: Floats, noise: Floats) -> tuple[Floats, ...]:
         """Return the interval ahead of each coefficient on which the L1 term is linear.
 
@@ -186,3 +197,35 @@ class Penalty:
         return ((direction < 0) & (self._lower > -inf)) | (
             (direction > 0) & (self._upper < inf)
         )
+
+    def _dot(self, a: Floats, b: Floats) -> Any:
+        return float(np.vdot(a, b))
+
+
+class Penalties(Penalty):
+    """A penalty for each of many problems, which lie along θ's first axis.
+
+    Values are added up over the last axis alone.
+    """
+
+    @classmethod
+    def of(cls, unit: Penalty, l2: Floats, l1: Floats) -> Penalties:
+        """Multiply the strengths of `unit` by each problem's own."""
+        factors = np.ones((4, len(l2), 1, 1))
+        factors[:2, :, 0, 0] = l2, l1
+        return cls(factors * unit._entries[:, None, None, :])
+
+    def among(self, problems: Array) -> Penalties:
+        """Return the penalties of these problems alone."""
+        return Penalties(self._entries[:, problems])
+
+    def is_blind_to(self, noise: Floats, gap: Floats) -> Array:
+        """Mark the coefficients on which an error of `noise` in the gradient is harmless.
+
+        Either the L1 term dwarfs it, or the L2 term keeps its cost under `gap`.
+        """
+        is_free = (self._l1 == 0) & (self._l2 == 0)
+        return is_free | (noise < FAINT_SLOPE * self._l1) | (noise**2 < gap * self._l2)
+
+    def _dot(self, a: Floats, b: Floats) -> Any:
+        return np.vecdot(a, b)

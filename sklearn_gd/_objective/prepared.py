@@ -73,12 +73,6 @@ class PreparedData:
             self.require_finite()
         return typical
 
-    def restricted(self, kept: Array) -> PreparedData:
-        """Return a fold: the rows that `kept` marks. X is not copied."""
-        return replace(
-            self, all_rows=self.all_rows.restricted(kept), has_weightless_rows=True
-        )
-
     def outputs(self, kept: Array) -> PreparedData:
         """Return the data with only these lines of y."""
 

@@ -34,7 +34,7 @@ class RowSpace:
         self.block = block = rows.gather(rows.n_rows).converted(single=False)
         n_rows = block.X.shape[0]
         self.shares = block.weighted(np.ones(n_rows)) / rows.total_weight
-        self.mean_square = Kernel.trace(block.X) / n_rows
+        self.mean_square = block.X.sum_of_squares() / n_rows
         self.condition = self.mean_square / l2
         self._target_mean = np.zeros((rows.n_scores, 1))
         self.y = block.y

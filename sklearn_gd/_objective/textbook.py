@@ -32,7 +32,7 @@ def cost(mean_loss: Function, penalty: Penalty, theta: Floats) -> Point:
     return penalty.added_to(mean_loss(theta))
 
 
-def step(J: Function, penalty: Penalty, alpha: float, point: Point) -> Point:
+def step(J: Function, penalty: Penalty, alpha: float | Floats, point: Point) -> Point:
     """θ ← θ - α∇J(θ), every component at once. `descend` repeats it."""
     theta = point.theta - alpha * point.gradient
     return J(penalty.proximal(theta, alpha))  # which only an L1 term or a bound changes

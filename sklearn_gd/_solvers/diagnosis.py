@@ -6,6 +6,7 @@ gain little, an accelerated fit finds J* and proves it. The descent is not affec
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn_gd._objective.prepared import PreparedData
 from sklearn_gd._solvers.accelerated import fit_accelerated
 from sklearn_gd._solvers.rates import Rates
 from sklearn_gd._solvers.settings import Fit, Settings
-from sklearn_gd._types import EPS
+from sklearn_gd._types import EPS, Array, Floats
 
 GROWTH_LIMIT = 1e6  # times its first value, at which J has diverged
 OPTIMUM_SHARE = 0.01  # of `tol`, to which J* is found
@@ -26,80 +27,141 @@ OPTIMUM_STEPS = 10_000  # the default limit, whatever the descent's own
 SEPARATION_STEPS = 100  # at which a fit to find J* costs little beside the steps so far
 
 
-class Examiner:
-    """The stopping rule of one descent, and the judge of its end."""
+@dataclass(frozen=True)
+class Landscape:
+    """What is true of J at any rate. Each fact is found once, and only on request."""
 
-    def __init__(
-        self,
-        prepared: PreparedData,
-        regularization: Regularization,
-        settings: Settings,
-        rates: Rates,
-        coordinates: Coordinates,
-    ) -> None:
-        self._prepared, self._regularization = prepared, regularization
-        self._settings, self.rates, self.coordinates = settings, rates, coordinates
-        self._objective, rows = rates.objective, rates.objective.data.rows
-        self._in_single = rows.eps > rows.finest_eps
-        self._tol = max(settings.tol, 4 * EPS) if settings.tol or not settings.rate else 0.0
-        # A step cannot gain more than the gap, so a larger gain rules convergence out.
-        self._small_gain = max(self._tol, rows.eps)
+    prepared: PreparedData
+    regularization: Regularization
+    rates: Rates
+    coordinates: Coordinates
+    tol: float
 
-    def __call__(self, point: Point, curve: list[float]) -> Outcome | None:
-        if not self._tol or len(curve) == 1:
-            return None
-        if abs(curve[-2] - point.value) > self._small_gain * point.value + self._floor:
-            # A line search runs off quickly along a direction that separates the classes.
-            is_due = not self._settings.rate and len(curve) == SEPARATION_STEPS
-            return Outcome.UNBOUNDED if is_due and self._is_separable else None
-        if self._in_single and self._optimum.needs_double:
-            return Outcome.STALLED
-        if not self._settings.rate and self._is_separable:
-            return Outcome.UNBOUNDED
-        return Outcome.CONVERGED if self._is_near(point) else None
+    @cached_property
+    def optimum(self) -> Fit:
+        """The end of an accelerated fit."""
+        tol = OPTIMUM_SHARE * max(self.tol, 4 * EPS)
+        start = np.zeros(self.prepared.shape)
+        self.regularization.project(start)
+        settings = Settings(None, "accelerated", tol, OPTIMUM_STEPS)
+        return fit_accelerated(self.prepared, self.regularization, start, settings)
 
-    def ceiling(self, first: Point) -> float:
-        """Return the J at which the descent has diverged."""
-        rate = self._settings.rate
-        if not (rate and self.rates.can_run_away(rate)):
-            return inf
-        return GROWTH_LIMIT * max(first.value, self._objective.data.value_at_zero) or inf
+    @cached_property
+    def least_value(self) -> float:
+        """J*, as the descent's own arithmetic would give it."""
+        optimum, objective = self.optimum, self.rates.objective
+        if optimum.outcome is not Outcome.CONVERGED:
+            return -inf
+        rows = objective.data.rows
+        if rows.data_eps == rows.finest_eps:  # or either fit may have read X in float32
+            return optimum.curve[-1]
+        return objective.function()(self.coordinates.enter(optimum.theta)).value
 
-    def verdict(self, descent: Descent) -> Fit:
-        """Judge where a descent ended."""
-        outcome = self._outcome(descent)
-        fit = Fit(self.coordinates.leave(descent.point.theta), descent.curve, outcome)
-        if outcome is Outcome.UNBOUNDED:
-            return fit._replace(separating_columns=self._optimum.separating_columns)
-        if outcome is Outcome.STALLED:
-            return fit._replace(needs_double=self._in_single)
-        is_unfinished = self._tol and outcome in (Outcome.TOO_SLOW, Outcome.OSCILLATING)
-        if self._settings.rate and (is_unfinished or outcome is Outcome.DIVERGED):
-            is_bounded = self._objective.data.loss.max_curvature < inf
-            return fit._replace(safe_rate=self.safe_rate, is_safe_everywhere=is_bounded)
-        return fit
+    @property
+    def is_separable(self) -> bool:
+        """Whether J has no minimum."""
+        may_be = self.rates.objective.may_lack_minimum
+        return may_be and self.optimum.outcome is Outcome.UNBOUNDED
+
+    @cached_property
+    def floor(self) -> float:
+        """The rounding of J's scale: that of the best model with no coefficients."""
+        data = self.rates.objective.data
+        value = data.loss.value_at_zero or data.value_at_intercept(data.best_intercept)
+        is_constant = value <= (8 * data.rows.eps) ** 2 * data.value_at_zero
+        return EPS * (data.value_at_zero if is_constant else value)
+
+    def standardisation_in(self, other: Coordinates) -> Floats:
+        """Stack the columns' means, measured from another origin, and their variances."""
+        scales = np.array(self.rates.standardisation)
+        for sign, origin in ((1, self.coordinates.origin), (-1, other.origin)):
+            scales[0, :-1] += 0.0 if origin is None else sign * origin
+        return scales
 
     @cached_property
     def safe_rate(self) -> float:
         """The rate below which a descent is stable: everywhere, if any rate is."""
-        if self._objective.data.loss.max_curvature < inf:
+        if self.rates.objective.data.loss.max_curvature < inf:
             return self.rates.stable_below()
-        return self.rates.stable_below(self.coordinates.enter(self._optimum.theta))
+        return self.rates.stable_below(self.coordinates.enter(self.optimum.theta))
 
-    def _outcome(self, descent: Descent) -> Outcome:
-        outcome, rate = descent.outcome, self._settings.rate
+
+def gains_little(before: Array, value: Array, share: float, floor: Array) -> Array:
+    """Whether a step is short enough to be near the end: none gains more than the gap."""
+    return abs(before - value) <= share * value + floor
+
+
+class Examiner:
+    """The stopping rule of one descent, and the judge of its end."""
+
+    def __init__(self, landscape: Landscape, rate: float | None) -> None:
+        self.landscape, self._rate = landscape, rate
+        self._objective = landscape.rates.objective
+        rows = self._objective.data.rows
+        self._in_single = rows.eps > rows.finest_eps
+        self._tol = max(landscape.tol, 4 * EPS) if landscape.tol or not rate else 0.0
+        #: The share of J that counts as a small gain.
+        self.small_gain = max(self._tol, rows.eps)
+
+    def __call__(self, point: Point, curve: list[float]) -> Outcome | None:
+        landscape = self.landscape
+        if not self._tol or len(curve) == 1:
+            return None
+        if not gains_little(curve[-2], point.value, self.small_gain, landscape.floor):
+            # A line search runs off quickly along a direction that separates the classes.
+            is_due = not self._rate and len(curve) == SEPARATION_STEPS
+            return Outcome.UNBOUNDED if is_due and landscape.is_separable else None
+        if self._in_single and landscape.optimum.needs_double:
+            return Outcome.STALLED
+        if not self._rate and landscape.is_separable:
+            return Outcome.UNBOUNDED
+        return Outcome.CONVERGED if self._is_near(point) else None
+
+    @property
+    def near_value(self) -> float:
+        """The J at or below which the descent is within `tol`."""
+        # Half of `tol` leaves room for the gap of the optimum itself.
+        tol = self.small_gain if self._in_single else self._tol / 2
+        near = self.landscape.least_value / (1 - tol) if tol < 1 else inf
+        return max(near, self._exact_value)
+
+    def ceiling(self, first_value: float) -> float:
+        """Return the J at which the descent has diverged."""
+        if not (self._rate and self.landscape.rates.can_run_away(self._rate)):
+            return inf
+        return GROWTH_LIMIT * max(first_value, self._objective.data.value_at_zero) or inf
+
+    def verdict(self, descent: Descent) -> Fit:
+        """Judge where a descent ended."""
+        landscape, outcome = self.landscape, self.outcome(descent)
+        fit = Fit(landscape.coordinates.leave(descent.point.theta), descent.curve, outcome)
+        if outcome is Outcome.UNBOUNDED:
+            return fit._replace(separating_columns=landscape.optimum.separating_columns)
+        if outcome is Outcome.STALLED:
+            return fit._replace(needs_double=self._in_single)
+        is_unfinished = self._tol and outcome in (Outcome.TOO_SLOW, Outcome.OSCILLATING)
+        if self._rate and (is_unfinished or outcome is Outcome.DIVERGED):
+            is_bounded = self._objective.data.loss.max_curvature < inf
+            return fit._replace(
+                safe_rate=landscape.safe_rate, is_safe_everywhere=is_bounded
+            )
+        return fit
+
+    def outcome(self, descent: Descent) -> Outcome:
+        """Say why a descent ended."""
+        landscape, outcome, rate = self.landscape, descent.outcome, self._rate
         if outcome in (Outcome.STOPPED, Outcome.DIVERGED):
             return outcome
         if (
             rate
             and self._ends_rising(descent)
-            and self.rates.can_run_away(rate)
-            and rate > self.safe_rate
+            and landscape.rates.can_run_away(rate)
+            and rate > landscape.safe_rate
         ):
             return Outcome.DIVERGED
         if not self._tol or (outcome is Outcome.STALLED and self._in_single):
             return outcome
-        if self._is_separable:
+        if landscape.is_separable:
             return Outcome.UNBOUNDED
         curve = descent.curve
         may_be_near = (
@@ -121,42 +183,9 @@ class Examiner:
         return descent.outcome is Outcome.OSCILLATING and last > max(before) * (1 + 1e-9)
 
     def _is_near(self, point: Point) -> bool:
-        if point.value <= self._floor and not self._objective.may_lack_minimum:
-            return True  # an exact fit
-        # Half of `tol` leaves room for the gap of the optimum itself.
-        tol = self._small_gain if self._in_single else self._tol / 2
-        return point.value - self._least_value <= tol * point.value
+        return point.value <= self._exact_value or point.value <= self.near_value
 
     @property
-    def _is_separable(self) -> bool:
-        return (
-            self._objective.may_lack_minimum and self._optimum.outcome is Outcome.UNBOUNDED
-        )
-
-    @cached_property
-    def _floor(self) -> float:
-        """The rounding of J's scale: that of the best model with no coefficients."""
-        data = self._objective.data
-        value = data.loss.value_at_zero or data.value_at_intercept(data.best_intercept)
-        is_constant = value <= (8 * data.rows.eps) ** 2 * data.value_at_zero
-        return EPS * (data.value_at_zero if is_constant else value)
-
-    @cached_property
-    def _optimum(self) -> Fit:
-        settings = Settings(
-            None, "accelerated", OPTIMUM_SHARE * (self._tol or 1.0), OPTIMUM_STEPS
-        )
-        start = np.zeros(self._prepared.shape)
-        self._regularization.project(start)
-        return fit_accelerated(self._prepared, self._regularization, start, settings)
-
-    @cached_property
-    def _least_value(self) -> float:
-        """J*, as the descent's own arithmetic would give it."""
-        optimum = self._optimum
-        if optimum.outcome is not Outcome.CONVERGED:
-            return -inf
-        rows = self._objective.data.rows
-        if rows.data_eps == rows.finest_eps:  # or either fit may have read X in float32
-            return optimum.curve[-1]
-        return self._objective.function()(self.coordinates.enter(optimum.theta)).value
+    def _exact_value(self) -> float:
+        """The J of an exact fit, which needs no optimum to compare with."""
+        return -inf if self._objective.may_lack_minimum else self.landscape.floor

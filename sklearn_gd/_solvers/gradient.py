@@ -12,7 +12,7 @@ from sklearn_gd._objective import textbook
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.prepared import PreparedData
-from sklearn_gd._solvers.diagnosis import Examiner
+from sklearn_gd._solvers.diagnosis import Examiner, Landscape
 from sklearn_gd._solvers.rates import Rates
 from sklearn_gd._solvers.settings import Fit, Settings
 from sklearn_gd._types import Floats
@@ -28,8 +28,10 @@ def fit_by_gradient(
     double: bool = False,
 ) -> Fit:
     """Step along the gradient: at a fixed rate, or else with a line search."""
-    examiner, J = _set_up(prepared, regularization, settings, double)
-    coordinates = examiner.coordinates
+    by_gram = gram_pays(prepared, settings)
+    landscape = survey(prepared, regularization, settings, double, by_gram)
+    J, coordinates = landscape.rates.objective.function(by_gram), landscape.coordinates
+    examiner = Examiner(landscape, settings.rate)
     first = J(coordinates.enter(start))
     if not isfinite(first.value):
         raise ValueError(
@@ -38,10 +40,10 @@ def fit_by_gradient(
 
     descent = descend(
         first,
-        _step(J, examiner.rates, settings.rate, first),
+        _step(J, landscape.rates, settings.rate, first),
         examiner,
         settings.max_iter,
-        ceiling=examiner.ceiling(first),
+        ceiling=examiner.ceiling(first.value),
         observer=settings.observer(coordinates.leave),
     )
     fit = examiner.verdict(descent)
@@ -52,30 +54,28 @@ def fit_by_gradient(
     return fit
 
 
-def safe_rate(
-    prepared: PreparedData, regularization: Regularization, settings: Settings
-) -> float:
-    """Return the rate below which a descent is stable."""
-    return _set_up(prepared, regularization, settings, double=False)[0].safe_rate
-
-
-def _set_up(
-    prepared: PreparedData, regularization: Regularization, settings: Settings, double: bool
-) -> tuple[Examiner, Function]:
+def survey(
+    prepared: PreparedData,
+    regularization: Regularization,
+    settings: Settings,
+    double: bool = False,
+    by_gram: bool = False,
+) -> Landscape:
+    """Set up J for descents along the gradient, at any rate."""
     scaled = settings.direction == "scaled"
     # Standardising ignores where a column's origin is, so the steps are the same.
-    by_gram = (
-        gram_in_passes(prepared.rows, prepared.loss)
-        < min(settings.max_iter, USUAL_STEPS) / 2
-    )
     data, coordinates = prepared.term(centred=scaled, double=double or by_gram)
     objective = Objective(
         data.expanded if by_gram else data, regularization.on(data.rows.n_columns)
     )
-    examiner = Examiner(
-        prepared, regularization, settings, Rates(objective, scaled), coordinates
-    )
-    return examiner, objective.function(by_gram)
+    rates = Rates(objective, scaled)
+    return Landscape(prepared, regularization, rates, coordinates, settings.tol)
+
+
+def gram_pays(prepared: PreparedData, settings: Settings) -> bool:
+    """Whether steps on the Gram matrix will repay forming it."""
+    passes = gram_in_passes(prepared.rows, prepared.loss)
+    return passes < min(settings.max_iter, USUAL_STEPS) / 2
 
 
 def _step(J: Function, rates: Rates, alpha: float | None, first: Point) -> Step:

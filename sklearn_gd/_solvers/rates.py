@@ -14,9 +14,20 @@ from sklearn_gd._curvature.hessian import Hessian
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.losses.squared import SquaredLoss
 from sklearn_gd._objective.objective import Objective
-from sklearn_gd._types import Floats
+from sklearn_gd._objective.penalty import Penalty
+from sklearn_gd._types import Array, Floats
 
 MAX_DENSE_EIGENPROBLEM = 200  # beyond this side, Lanczos' few products cost less
+
+
+def scaled_move(
+    penalty: Penalty, point: Point, rate: Array, mean: Floats, variance: Floats
+) -> Floats:
+    """Return the move that a rate would make if the features were standardised."""
+    gradient = point.gradient - point.gradient[..., -1:] * mean
+    move = penalty.proximal_move(point.theta, gradient, rate / variance)
+    move[..., -1] -= np.vecdot(move, mean)
+    return move
 
 
 @dataclass(frozen=True)
@@ -31,11 +42,7 @@ class Rates:
         penalty = self.objective.penalty
         if not self.scaled:
             return penalty.proximal_move(point.theta, point.gradient, rate)
-        mean, variance = self._standardisation
-        gradient = point.gradient - point.gradient[:, -1:] * mean
-        move = penalty.proximal_move(point.theta, gradient, rate / variance)
-        move[:, -1] -= move @ mean
-        return move
+        return scaled_move(penalty, point, rate, *self.standardisation)
 
     def stable_below(self, theta: Floats | None = None) -> float:
         """Return 2/L, where L is the largest curvature: anywhere, or else at θ."""
@@ -45,7 +52,7 @@ class Rates:
             hessian = replace(self._unit_hessian, ridge=penalty.curvature / factor)
         else:
             factor, hessian = 1.0, Hessian(data, theta, penalty.curvature)
-        (mean, variance), size = self._standardisation, data.shape[1]
+        (mean, variance), size = self.standardisation, data.shape[1]
         scale = np.sqrt(variance)
 
         def times(lines: Floats) -> Floats:
@@ -65,7 +72,7 @@ class Rates:
     def can_run_away(self, rate: float) -> bool:
         """Whether J can grow without bound: by the loss, or as an L2 term overshoots."""
         data, penalty = self.objective
-        overshoots = rate * penalty.curvature > 2 * self._standardisation[1]
+        overshoots = rate * penalty.curvature > 2 * self.standardisation[1]
         return not data.loss.has_bounded_slope or bool(overshoots.any())
 
     @cached_property
@@ -77,7 +84,7 @@ class Rates:
         )
 
     @cached_property
-    def _standardisation(self) -> tuple[Floats, Floats]:
+    def standardisation(self) -> tuple[Floats, Floats]:
         """The mean and variance of each column of θ: 0 and 1 for the intercept."""
         data, penalty = self.objective
         if not self.scaled:

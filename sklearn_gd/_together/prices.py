@@ -1,0 +1,106 @@
+"""What lines cost, and so how to arrange them. Only speed and memory depend on this."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sklearn_gd._curvature.prices import (
+    PRODUCT,
+    SPARSE_READ,
+    coupled_seconds,
+    gram_seconds,
+    pass_seconds,
+)
+from sklearn_gd._together.term import FoldTerm
+from sklearn_gd._types import Array
+
+MAX_CELLS = 1 << 23  # of all the lines' Hessians, or of their θ: 64 MB
+ALL_ENTRIES = 128  # so few cost less to keep than to pick out
+# Seconds for Python's calls: in one step of all the lines, and for each line in it.
+STEP_CALLS, LINE_CALLS = 2e-4, 1e-5
+# A warm start of a single fit takes about this many passes, and seconds of calls.
+PASSES_ALONE, FIT_CALLS = 20, 2e-3
+LEAST_LEG = 3  # candidates: the first of a leg has no warm start
+# With this many rows for each entry, the folds' optima have nearly one curvature.
+ROWS_PER_ENTRY, LEAST_ROWS = 30, 2000
+
+
+def fits_together(term: FoldTerm, n_lines: int, size: int) -> bool:
+    """Whether there is room for Hessians of this `size`."""
+    return max(n_lines, term.n_cells) * size**2 <= MAX_CELLS
+
+
+def keeps_all_entries(term: FoldTerm) -> bool:
+    """Whether a working set would save too little."""
+    return term.shape[1] <= ALL_ENTRIES
+
+
+def shares_hessians(term: FoldTerm) -> bool:
+    """Whether one θ will do for the Hessians of all the folds."""
+    n_rows = term.data.rows.n_rows
+    return (
+        n_rows >= max(ROWS_PER_ENTRY * term.shape[1], LEAST_ROWS) and len(term.shares) > 1
+    )
+
+
+def step_seconds(term: FoldTerm) -> float:
+    """Price what one more line adds to a step."""
+    rows, size = term.data.rows, term.shape[1]
+    seconds = LINE_CALLS + 40 * term.shape[0] * size**2 * PRODUCT
+    if term.data.loss.is_quadratic:
+        return seconds
+    products = rows.n_values * (SPARSE_READ if rows.is_sparse else 4 * PRODUCT)
+    return seconds + rows.n_scores * (
+        products + rows.n_rows * term.data.loss.nanoseconds * 2e-9
+    )
+
+
+def factor_seconds(term: FoldTerm) -> float:
+    """Price one line's factorisation."""
+    return 2 * LINE_CALLS + term.shape[1] ** 2 * (term.shape[1] + 200) * PRODUCT / 2
+
+
+def hessian_seconds(term: FoldTerm) -> float:
+    """Price one Hessian from the rows."""
+    rows = term.data.rows
+    whole = coupled_seconds(rows, term.shape[1]) if term.is_coupled else gram_seconds(rows)
+    return whole - 6 * LINE_CALLS
+
+
+def hessian_in_steps(term: FoldTerm, n_lines: int, is_shared: Array) -> Array:
+    """Price a line's new Hessian and its factor, in steps."""
+    seconds = hessian_seconds(term) / np.where(is_shared, len(term.shares), 1)
+    return (seconds + factor_seconds(term)) / (step_seconds(term) + STEP_CALLS / n_lines)
+
+
+def teams_at_once(term: FoldTerm, n_folds: int) -> int:
+    """Return how many candidates make a step long enough to hide Python's calls."""
+    if not keeps_all_entries(term):
+        return 1
+    return max(int(6 * STEP_CALLS / (n_folds * step_seconds(term))), 1)
+
+
+def keeps_grams(term: FoldTerm, n_candidates: int) -> bool:
+    """Whether least squares should form its whole Gram matrices, and not just corners."""
+    rows, width = term.data.rows, term.shape[1]
+    return (
+        term.data.loss.is_quadratic
+        and fits_together(term, len(term.shares), width)
+        and (keeps_all_entries(term) or width < min(2 * rows.n_rows, 60 * n_candidates))
+    )
+
+
+def folds_at_once(term: FoldTerm, is_smooth: bool) -> int:
+    """Return how many folds should descend together, which may be none."""
+    n_folds, (n_parts, size) = len(term.shares), term.shape
+    if not is_smooth:  # only a working set has a Hessian
+        return min(n_folds, MAX_CELLS // (8 * n_parts * size))
+    rows, loss = term.data.rows, term.data.loss
+    together = factor_seconds(term)
+    if not loss.is_quadratic:
+        n_sharing = n_folds if shares_hessians(term) else 1
+        together += 5 * step_seconds(term) + hessian_seconds(term) / n_sharing
+    if together > FIT_CALLS + PASSES_ALONE * pass_seconds(rows, loss):
+        return 0
+    room = MAX_CELLS // size**2
+    return n_folds if room >= max(n_folds, term.n_cells) else max(room - 1, min(room, 1))
