@@ -60,10 +60,11 @@ def isolated(generator, patience):
     return results
 
 
-def race(make, problem, optimum, limit=inf):
+def race(make, problem, optimum, limit=inf, judging=0.0):
     """Find the loosest tolerance that is accurate enough, and time it.
 
-    A solver is given up once a single fit takes longer than `limit`.
+    A solver is given up once a single fit takes longer than `limit`. To judge a fit
+    may take `judging` seconds more.
     """
 
     def fit(tol):
@@ -94,7 +95,7 @@ def race(make, problem, optimum, limit=inf):
                     best = min(best, seconds(lambda: fit(tol), 1, 0.05))
                     yield {"seconds": best, "tol": tol}
 
-    return isolated(search, patience=min(1.3 * limit + 0.3, 120))
+    return isolated(search, patience=min(1.3 * limit + 0.3 + judging, 120))
 
 
 def at_defaults(make, problem, optimum, patience=5):
