@@ -4,7 +4,7 @@ import argparse
 import json
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +20,9 @@ from sklearn_gd import GDLinearRegressionCV, GDLogisticRegressionCV
 
 KINDS = "l2", "l1", "elastic net", "alpha"
 RATES, RATE_STEPS = [0.001, 0.01, 0.1, 1, 10], 1000
-GIVE_UP, MAX_SECONDS = 30, 40  # a rival is stopped at this multiple of our time, or here
+IMPORT_SECONDS = 4  # that a rival may take before its first search
+WORSE_CHOICE = 1e-3  # in mean score, past which a search was too sloppy to count
+GIVE_UP, MAX_SECONDS = 20, 30  # a rival is stopped at this multiple of our time, or here
 
 
 @dataclass
@@ -48,11 +50,15 @@ class Task:
             self.params = {"alpha": RATES, "max_iter": RATE_STEPS}
         else:  # the rivals are given the grid at which ours ends
             self.params = {"l1": "auto", "l2": "auto"}
-            table = self.search().cv_results_
+            table = self.table
             l1, l2 = (
                 np.array(table[f"param_{name}"]).reshape(-1, 4).T for name in ("l1", "l2")
             )
             self.paths = list(zip(l1, l2, strict=True))
+
+    @cached_property
+    def table(self):
+        return self.search().cv_results_
 
     def search(self):
         model = self.ours(**self.params, cv=self.folds, tol=TARGET_GAP)
@@ -65,7 +71,13 @@ class Task:
         ).fit(self.problem.X, self.problem.y)
 
     def relative_cost(self, choice):
-        """Return a refit's J over the optimum at the strengths that it chose."""
+        """Return a refit's J over the optimum, if its choice was as good as any."""
+        table = self.table
+        strengths = np.array([[p.get("l1", 0), p.get("l2", 0)] for p in table["params"]])
+        scores = table["mean_test_score"]
+        own = scores[np.isclose(strengths, [choice.l1, choice.l2], 1e-6, 0).all(axis=1)]
+        if own[0] < scores.max() - WORSE_CHOICE * abs(scores.max()):
+            return inf
         chosen = replace(self.problem, l1=choice.l1, l2=choice.l2)
         best = self.ours._plain(l1=choice.l1, l2=choice.l2, tol=1e-11).fit(
             chosen.X, chosen.y
@@ -88,6 +100,7 @@ def measure(task, adapters):
         theirs = min(first, seconds(task.grid_search, 2, 0)) if first < 3 else first
         return row | {"theirs": theirs, "rival": "GridSearchCV"}
     row |= {"theirs": min(GIVE_UP * ours + 0.1, MAX_SECONDS), "rival": None, "others": {}}
+    assert task.table  # made here, and not in each fork
     judge = SimpleNamespace(X=None, y=None, objective=task.relative_cost)
     for adapter in adapters:
         for name, search in ADAPTERS[adapter](task):
@@ -95,7 +108,9 @@ def measure(task, adapters):
             def make(tol, search=search):
                 return SimpleNamespace(fit=lambda X, y: search(tol))
 
-            result = row["others"][name] = race(make, judge, 1.0, row["theirs"], ours)
+            result = row["others"][name] = race(
+                make, judge, 1.0, row["theirs"], ours + IMPORT_SECONDS
+            )
             if result.get("seconds", inf) < row["theirs"]:
                 row |= {"theirs": result["seconds"], "rival": name}
     return row

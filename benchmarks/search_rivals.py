@@ -1,6 +1,7 @@
 """Each library's search over the same folds and grid, refit included.
 
 An adapter yields names and functions of a tolerance. Each function returns a `Choice`.
+It imports its library itself, since OpenMP hangs in a fork of a process that used it.
 """
 
 from typing import NamedTuple
@@ -24,7 +25,7 @@ def scikit_learn(task):
     X, y, cv = task.problem.X, task.problem.y, task.folds
     if task.kind != "l2":
         if not task.problem.classify:
-            yield "ElasticNetCV", _elastic_net(task, linear_model.ElasticNetCV, 10**5)
+            yield "ElasticNetCV", _elastic_net(task)
         return
     l2 = task.paths[0][1]
 
@@ -50,19 +51,33 @@ def scikit_learn(task):
 
 
 def celer(task):
-    if task.kind != "l2" and not task.problem.classify:
-        from celer import ElasticNetCV
+    """Its own search does not start on scikit-learn 1.9, so this drives its path."""
+    problem = task.problem
+    if task.kind == "l2" or problem.classify or problem.sparse:
+        return
 
-        yield "celer", _elastic_net(task, ElasticNetCV, 100)
+    def path(X, rows, strengths, mix, tol):
+        from celer import celer_path
+
+        X, y = np.asfortranarray(X[rows]), problem.y[rows]
+        X -= (mean := X.mean(axis=0))
+        options = {"l1_ratio": mix, "tol": tol, "prune": True, "max_iter": 100}
+        coef = celer_path(X, y - y.mean(), "lasso", alphas=strengths / len(y), **options)[
+            1
+        ].T
+        return coef[:, None, :], (y.mean() - coef @ mean)[:, None]
+
+    yield "celer", _by_paths(task, lambda: problem.X, path)
 
 
 def glum(task):
     problem = task.problem
     if task.kind != "l2" or problem.multinomial or problem.X.shape[1] > 2000:
         return
-    from glum import GeneralizedLinearRegressorCV
 
     def search(tol):
+        from glum import GeneralizedLinearRegressorCV
+
         model = GeneralizedLinearRegressorCV(
             alphas=task.paths[0][1] / problem.n,
             family="binomial" if problem.classify else "normal",
@@ -79,16 +94,18 @@ def adelie(task):
     # For several classes it penalises each feature's coefficients as a group.
     if task.kind == "l2" or problem.multinomial:
         return
-    import adelie as library
-
-    family = library.glm.binomial if problem.classify else library.glm.gaussian
 
     def prepare():
+        import adelie as library
+
         if problem.sparse:
             return library.matrix.sparse(sparse.csc_matrix(problem.X))
         return np.asfortranarray(problem.X)
 
     def path(X, rows, strengths, mix, tol):
+        import adelie as library
+
+        family = library.glm.binomial if problem.classify else library.glm.gaussian
         state = library.grpnet(
             X,
             family(problem.y * 1.0, weights=np.bincount(rows, minlength=problem.n) * 1.0),
@@ -107,15 +124,19 @@ def adelie(task):
 def glmnet(task):
     if task.kind == "l2":
         return
-    from glmnet import GaussNet, LogNet, MultiClassNet
-    from glmnet.paths.fastnet import FastNetControl
-
     problem = task.problem
-    kind = (
-        MultiClassNet if problem.multinomial else LogNet if problem.classify else GaussNet
-    )
 
     def path(X, rows, strengths, mix, tol):
+        from glmnet import GaussNet, LogNet, MultiClassNet
+        from glmnet.paths.fastnet import FastNetControl
+
+        kind = (
+            MultiClassNet
+            if problem.multinomial
+            else LogNet
+            if problem.classify
+            else GaussNet
+        )
         model = kind(
             lambda_values=strengths / len(rows),
             alpha=mix,
@@ -128,13 +149,15 @@ def glmnet(task):
     yield "glmnet", _by_paths(task, lambda: problem.X, path)
 
 
-def _elastic_net(task, kind, max_iter):
+def _elastic_net(task):
     X, y, n = task.problem.X, task.problem.y, task.problem.n
 
     def along(l1, l2, tol):
         mix = l1[0] / (l1[0] + l2[0])
-        model = kind(l1_ratio=mix, alphas=(l1 + l2) / n, cv=task.folds, tol=tol)
-        total = n * model.set_params(max_iter=max_iter).fit(X, y).alpha_
+        model = linear_model.ElasticNetCV(
+            l1_ratio=mix, alphas=(l1 + l2) / n, cv=task.folds, tol=tol
+        )
+        total = n * model.set_params(max_iter=10**5).fit(X, y).alpha_
         score = -model.mse_path_.mean(axis=1).min()
         return Choice(score, mix * total, (1 - mix) * total, model.coef_, model.intercept_)
 

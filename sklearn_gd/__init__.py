@@ -9,9 +9,12 @@ from sklearn_gd._estimators.cross_validated import (
 from sklearn_gd._estimators.linear import GDLinearRegression
 from sklearn_gd._estimators.logistic import GDLogisticRegression
 from sklearn_gd._minimize.api import maximize, minimize
+from sklearn_gd._penalty_path import PenaltyPath, penalty_path
 from sklearn_gd._plots.alpha_table import AlphaTableDisplay
 from sklearn_gd._plots.descent_path import DescentPathDisplay
 from sklearn_gd._plots.loss_curve import LossCurveDisplay
+from sklearn_gd._plots.penalty_path import PenaltyPathDisplay
+from sklearn_gd._plots.search import SearchDisplay
 
 __all__ = [
     "AlphaTable",
@@ -24,9 +27,13 @@ __all__ = [
     "GDLogisticRegression",
     "GDLogisticRegressionCV",
     "LossCurveDisplay",
+    "PenaltyPath",
+    "PenaltyPathDisplay",
+    "SearchDisplay",
     "alpha_table",
     "maximize",
     "minimize",
+    "penalty_path",
 ]
 
 # Pickles then name public paths only, and outlive any rearrangement of the code.

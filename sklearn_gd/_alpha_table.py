@@ -11,11 +11,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from sklearn_gd._descent.loop import Outcome
-from sklearn_gd._estimators.base import GDEstimator
+from sklearn_gd._estimators.pipelines import final_step
 from sklearn_gd._solvers import fit
 from sklearn_gd._solvers.gradient import gram_pays, survey
 
@@ -153,7 +151,7 @@ def alpha_table(
             isinstance(a, Real) and 0 < float(a) < np.inf for a in alphas
         ):
             raise ValueError(f"alphas must be one or more positive numbers, not {alphas}.")
-    model, X = final_step(estimator, X, y)
+    model, X, _ = final_step(estimator, X, y)
     model.set_params(
         alpha=1.0,
         direction="scaled" if model.direction == "scaled" else "gradient",
@@ -185,21 +183,6 @@ def alpha_table(
             _explore(trial, safe) if alphas is None else [trial(float(a)) for a in alphas]
         )
     return AlphaTable(rows, safe, Outcome.UNBOUNDED in outcomes)
-
-
-def final_step(estimator: Any, X: Any, y: Any) -> tuple[GDEstimator, Any]:
-    """Return an unfitted copy of a pipeline's last step, and the features that it sees."""
-    estimator = clone(estimator)
-    while isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            X = estimator[:-1].fit_transform(X, y)
-        estimator = estimator[-1]
-    if not isinstance(estimator, GDEstimator):
-        raise TypeError(
-            "Expected GDLinearRegression, GDLogisticRegression or a Pipeline that ends in "
-            f"one, not {type(estimator).__name__}."
-        )
-    return estimator, X
 
 
 def _explore(trial: Callable[[float], AlphaTrial], safe: float) -> list[AlphaTrial]:

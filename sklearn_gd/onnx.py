@@ -1,4 +1,4 @@
-"""Importing this module teaches skl2onnx to convert both estimators.
+"""Importing this module teaches skl2onnx to convert the estimators.
 
 Each is converted as the scikit-learn estimator that has its coefficients. The stock
 converter goes by the model's class, and for one that it does not know would give
@@ -29,7 +29,12 @@ from skl2onnx.operator_converters.linear_classifier import (
 from skl2onnx.operator_converters.linear_regressor import convert_sklearn_linear_regressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from sklearn_gd import (
+    GDLinearRegression,
+    GDLinearRegressionCV,
+    GDLogisticRegression,
+    GDLogisticRegressionCV,
+)
 
 CLASSIFIER = "SklearnGDLogisticRegression"
 
@@ -86,22 +91,24 @@ def _parse_classifier(
     return outputs
 
 
-update_registered_converter(
-    GDLinearRegression,
-    "SklearnGDLinearRegression",
-    partial(_shapes, calculate_linear_regressor_output_shapes),
-    partial(_convert, convert_sklearn_linear_regressor),
-)
-update_registered_converter(
-    GDLogisticRegression,
-    CLASSIFIER,
-    partial(_shapes, calculate_linear_classifier_output_shapes),
-    partial(_convert, convert_sklearn_linear_classifier),
-    parser=_parse_classifier,
-    options={
-        "zipmap": [True, False, "columns"],
-        "nocl": [True, False],
-        "output_class_labels": [False, True],
-        "raw_scores": [True, False],
-    },
-)
+for _regressor in (GDLinearRegression, GDLinearRegressionCV):
+    update_registered_converter(
+        _regressor,
+        "SklearnGDLinearRegression",
+        partial(_shapes, calculate_linear_regressor_output_shapes),
+        partial(_convert, convert_sklearn_linear_regressor),
+    )
+for _classifier in (GDLogisticRegression, GDLogisticRegressionCV):
+    update_registered_converter(
+        _classifier,
+        CLASSIFIER,
+        partial(_shapes, calculate_linear_classifier_output_shapes),
+        partial(_convert, convert_sklearn_linear_classifier),
+        parser=_parse_classifier,
+        options={
+            "zipmap": [True, False, "columns"],
+            "nocl": [True, False],
+            "output_class_labels": [False, True],
+            "raw_scores": [True, False],
+        },
+    )

@@ -81,6 +81,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
     verbose: int
 
     n_features_in_: int
+    feature_names_in_: Array
     n_iter_: int
     converged_: bool
     loss_curve_: list[float]
@@ -318,6 +319,22 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         self.n_iter_ = len(result.curve) - 1
         self.converged_ = result.outcome is Outcome.CONVERGED
         self.__dict__.update(self._attributes(data, result.theta, result.needs_double))
+
+    def _like(self, candidate: Candidate) -> GDEstimator:
+        """Return a plain estimator with these parameters, and the rest as they are here."""
+        kind = getattr(self, "_plain", type(self))
+        params = {name: getattr(self, name) for name in kind._get_param_names()}
+        return kind(**params | candidate._asdict())
+
+    def _fitted_like(
+        self, data: TrainingSet, candidate: Candidate, result: Fit, names: Array
+    ) -> GDEstimator:
+        """Return such an estimator, as if it had made this fit."""
+        model = self._like(candidate)
+        model._adopt(data, result)
+        if names is not None:
+            model.feature_names_in_ = names
+        return model
 
     def _attributes(
         self, data: TrainingSet, theta: Floats, needs_double: bool = False

@@ -172,17 +172,15 @@ class GDSearch(GDEstimator):
         classes: Array,
     ) -> GDEstimator:
         """Return the plain estimator of one fold, for a scorer."""
-        shared = {name: getattr(self, name) for name in self._plain._get_param_names()}
-        model = self._plain(**shared | candidate._asdict())
-        if fit is None:
-            n_scores = data.prepared.shape[0] if classes is None else len(classes)
-            identity = np.eye(1 if classes is not None and n_scores == 2 else n_scores)
-            host = replace(data, classes=classes, y=None, template=Matrix(identity))
-            model.__dict__.update(model._shaped(host, identity, np.zeros(len(identity))))
-            return model
-        model._adopt(replace(data, classes=classes), fit)
-        if hasattr(self, "feature_names_in_") and not is_dask(X):
-            model.feature_names_in_ = self.feature_names_in_
+        if fit is not None:
+            names = None if is_dask(X) else getattr(self, "feature_names_in_", None)
+            return self._fitted_like(replace(data, classes=classes), candidate, fit, names)
+        model, n_scores = self._like(candidate), data.prepared.shape[0]
+        if classes is not None:
+            n_scores = len(classes) if len(classes) > 2 else 1
+        identity = np.eye(n_scores)
+        on_host = replace(data, classes=classes, y=None, template=Matrix(identity))
+        model.__dict__.update(model._shaped(on_host, identity, np.zeros(n_scores)))
         return model
 
     def _unfinished(self, results: Results) -> list[str]:

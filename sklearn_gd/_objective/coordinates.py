@@ -29,15 +29,15 @@ class Coordinates(NamedTuple):
         return theta
 
     def leave(self, theta: Floats) -> Floats:
-        """Convert θ to the user's coordinates."""
+        """Convert θ, or a stack of them, to the user's coordinates."""
         theta = theta.copy()
-        theta[:, -1] -= self._offset(theta)
+        theta[..., -1] -= self._offset(theta)
         if self.columns is None:
             return theta
-        full = np.zeros((len(theta), self.n_columns + 1))
-        full[:, np.append(self.columns, -1)] = theta
+        full = np.zeros((*theta.shape[:-1], self.n_columns + 1))
+        full[..., np.append(self.columns, -1)] = theta
         return full
 
     def _offset(self, theta: Floats) -> Floats | float:
-        offset = 0.0 if self.origin is None else theta[:, :-1] @ self.origin
+        offset = 0.0 if self.origin is None else theta[..., :-1] @ self.origin
         return offset if self.target_origin is None else offset - self.target_origin

@@ -38,7 +38,7 @@ class Regularization(NamedTuple):
 
     def project(self, theta: Floats) -> None:
         """Move the coefficients of θ to within the bounds."""
-        w = theta[:, :-1]
+        w = theta[..., :-1]
         np.minimum(np.maximum(w, self.lower, out=w), self.upper, out=w)
 
 

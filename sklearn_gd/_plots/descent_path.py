@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sklearn_gd._alpha_table import final_step
+from sklearn_gd._estimators.pipelines import final_step
 from sklearn_gd._minimize.function import UserFunction
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._plots.display import PLAIN_TEXT, Display
@@ -135,7 +135,7 @@ class DescentPathDisplay(Display):
 
         The estimator may be the end of a Pipeline. A descent that fails is drawn too.
         """
-        model, X = final_step(estimator, X, y)
+        model, X, _ = final_step(estimator, X, y)
         model._validate_params()
         with model._training_set(X, y, sample_weight) as data:
             prepared = data.prepared

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gd._alpha_table import AlphaTable
 from sklearn_gd._errors import DivergenceError
-from sklearn_gd._plots.display import PLAIN_TEXT, Display
+from sklearn_gd._plots.display import Display, plain_legend
 
 CURVE_ID = "loss curve"
 HEADROOM = 1.5  # times the starting cost, above which curves leave the picture
@@ -50,9 +50,7 @@ class LossCurveDisplay(Display):
         ]
         ax.set(xlabel="Step", ylabel="Cost J")
         lines = [line for line in ax.get_lines() if line.get_gid() == CURVE_ID]
-        legend = ax.legend(lines, [""] * len(lines), loc="upper right")
-        for text, line in zip(legend.get_texts(), lines, strict=True):
-            text.set(text=line.get_label(), **PLAIN_TEXT)
+        plain_legend(ax, [(line.get_label(), line) for line in lines], loc="upper right")
 
         curves = [line.get_ydata() for line in lines]
         low, high = min(map(np.min, curves)), max(map(np.max, curves))

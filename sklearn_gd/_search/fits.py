@@ -120,6 +120,14 @@ class Fitter:
                     )
                 ]
 
+    def fit(
+        self, prepared: PreparedData, candidate: Candidate, start: Floats | None = None
+    ) -> Fit:
+        """Make one fit, as the plain estimator would."""
+        regularization = self._regularization(prepared, *candidate[1:])
+        start = self.start(prepared) if start is None else start
+        return fit(prepared, regularization, start, self.settings(candidate.alpha))
+
     def _fits(self, folds: Folds, paths: list[list[Candidate]]) -> Iterator[Batch]:
         done: set[tuple[int, Candidate]] = set()
         last: dict[int, Floats] = {}
@@ -183,16 +191,19 @@ class Fitter:
                 ]
                 if not is_alive.any():
                     break
-                theta = coordinates.leave(theta.reshape(-1, data.shape[1]))
-                theta = theta.reshape(len(starts), data.shape[0], -1)
-                self.unit.project(
-                    theta.reshape(-1, theta.shape[2])
-                )  # for the empty columns
+                theta = coordinates.leave(theta.reshape(-1, *data.shape))
+                self.unit.project(theta)  # for the empty columns
                 yield [
                     FoldFit(
                         int(some[lines.folds[line]]),
                         candidates[lines.teams[line]],
-                        Fit(theta[line], curves[line], Outcome.CONVERGED, gaps[line]),
+                        Fit(
+                            theta[line],
+                            curves[line],
+                            Outcome.CONVERGED,
+                            gaps[line],
+                            needs_double=True,
+                        ),
                     )
                     for line in np.flatnonzero(is_alive).tolist()
                 ]
@@ -242,7 +253,7 @@ class Fitter:
                 np.tile(start, (len(among), 1, 1)), settings.max_iter
             ):
                 theta = coordinates.leave(end.point.theta.reshape(prepared.shape))
-                found = Fit(theta, end.curve, end.outcome)
+                found = Fit(theta, end.curve, end.outcome, needs_double=True)
                 yield [FoldFit(int(regular[among[line]]), batch[places[line]], found)]
 
     def _alone(
@@ -252,11 +263,8 @@ class Fitter:
         for is_penalised, group in groupby(candidates, key=lambda c: bool(c.l1 or c.l2)):
             prepared = folds.alone(fold, is_penalised)
             for candidate in group:
-                settings = self.settings(candidate.alpha)
-                is_warm = is_penalised and settings.direction == "accelerated"
-                start = last if is_warm and last is not None else self.start(prepared)
-                regularization = self._regularization(prepared, *candidate[1:])
-                found = fit(prepared, regularization, start, settings)
+                is_warm = is_penalised and self.is_accelerated(candidate)
+                found = self.fit(prepared, candidate, last if is_warm else None)
                 last = found.theta if found.outcome is Outcome.CONVERGED else None
                 yield [FoldFit(fold, candidate, found)]
 

@@ -23,6 +23,8 @@ MAX_VALUES = 60  # a grid that spans more has fewer in each decade
 WEAKEST_L2, STRONGEST_L2 = 1e-2, 10.0
 # The weakest l1, as a share of the strongest: on more rows than columns, and on fewer.
 WEAKEST_L1, WEAKEST_WIDE_L1 = 1e-3, 1e-2
+# Either grid goes on to this share of the strength that silences a column in small units.
+SMALL_COLUMN_SHARE = 0.1
 # Where an elastic net's path starts, its l2 is these multiples of a column's curvature.
 MIXES = 20.0, 2.0, 0.2, 0.0
 
@@ -159,31 +161,29 @@ class _Scales:
         self._varies = ~centred.is_lost
         self._varies[-1] = False
         self._variances = centred.rest[self._varies] if self._varies.any() else np.ones(1)
+        curvature = data.loss.max_curvature * self._total
         # A geometric mean, so that one column in large units does not set the scale.
-        self._variance = float(np.exp(np.log(self._variances).mean()))
-        self.column_curvature = data.loss.max_curvature * self._variance * self._total
+        self.column_curvature = curvature * float(np.exp(np.log(self._variances).mean()))
+        rank = len(self._variances) // 100
+        self._small_variance = float(np.partition(self._variances, rank)[rank])
+        self._small_curvature = curvature * self._small_variance
 
     def l2(self) -> Axis:
         of_row = self.column_curvature / self._total * len(self._variances)
         strongest = STRONGEST_L2 * max(self.column_curvature, 10 * of_row)
-        return Axis.spanning(
-            "l2", strongest, WEAKEST_L2 * min(of_row, self.column_curvature)
-        )
+        weakest = min(WEAKEST_L2 * of_row, SMALL_COLUMN_SHARE * self._small_curvature)
+        return Axis.spanning("l2", strongest, weakest)
 
     def l1(self) -> Axis:
         """Start where the first coefficient is about to leave zero."""
         theta = np.zeros(self._data.shape)
         theta[:, -1] = self._data.best_intercept
-        slopes = (
-            self._total
-            * self._unit.entry_strengths(self._data(theta).gradient)[self._varies]
-        )
-        if not slopes.any():
+        slopes = self._unit.entry_strengths(self._data(theta).gradient)[self._varies]
+        if not (strongest := self._total * float(slopes.max(initial=0.0))):
             return Axis.spanning("l1", 1.0, WEAKEST_L1)
-        as_if_alike = float((slopes * np.sqrt(self._variance / self._variances)).max())
+        if_small = self._total * (slopes * (self._small_variance / self._variances) ** 0.5).max()
         share = WEAKEST_L1 if self._total > len(slopes) else WEAKEST_WIDE_L1
-        strongest = float(slopes.max())
-        return Axis.spanning("l1", strongest, share * min(strongest, as_if_alike))
+        return Axis.spanning("l1", strongest, min(share * strongest, SMALL_COLUMN_SHARE * if_small))
 
 
 def _is_valid(name: str, value: Any) -> bool:
