@@ -94,7 +94,6 @@ def test_only_an_automatic_grid_is_extended(rng):
     search = searcher("linear")
     assert_as_defined(search, X, y)
     assert search.best_params_["l2"] < column(usual, "l2").min()
-    )
     given = searcher("linear", l2=[100, 10]).fit(X, y)
     assert column(given, "l2").tolist() == [100, 10]
     assert given.best_params_ == {"l2": 10}

@@ -6,6 +6,7 @@ import pytest
 
 from tests.sweep import judge as judging
 from tests.sweep.judge import FAULTS, judge
+from tests.sweep.search import judge_search
 
 HARD_SEEDS = {
     "negative cost in the span of the rows": 5069,
@@ -29,6 +30,12 @@ HARD_SEEDS = {
 )
 def test_a_random_problem(seed):
     verdict, detail = judge(seed)
+    assert verdict not in FAULTS, detail
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_search(seed):
+    verdict, detail = judge_search(seed)
     assert verdict not in FAULTS, detail
 
 

@@ -150,6 +150,12 @@ class Matrix:
         """Return a dense float64 array in main memory. Only for few rows or columns."""
         return self.fetch(self.values)
 
+    def with_ones(self) -> Floats:
+        """Return the same with a line for each column, and the intercept's last."""
+        features = np.ones((self.shape[1] + 1, self.shape[0]))
+        features[:-1] = self.to_array().T
+        return features
+
     def non_finite_counts(self) -> Floats:
         """Count the NaNs and infinities in each column."""
         return self.fetch(self.xp.count_nonzero(~self.xp.isfinite(self.values), axis=0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
@@ -176,7 +177,9 @@ class Fitter:
         start = np.zeros(data.shape)
         start[:, -1] = 0.0 if data.loss.is_quadratic else data.best_intercept
         start, unit = unit.project(start).reshape(term.shape), unit.take(term.entry_columns)
-        for legs in _legs(paths, prices.teams_at_once(term, len(some))):
+        for legs in _legs(
+            paths, prices.teams_at_once(term, not (paths[0][0].l1 or unit.is_bounded))
+        ):
             lines = Lines(*np.divmod(np.arange(len(some) * len(legs)), len(legs)))
             starts = np.tile(start, (len(lines.folds), 1, 1))
             descents = Paths(term, lines, starts, tolerance.tol, tolerance.aim)
@@ -262,10 +265,13 @@ class Fitter:
         """Fit one after another, each from the last optimum if the start does not matter."""
         for is_penalised, group in groupby(candidates, key=lambda c: bool(c.l1 or c.l2)):
             prepared = folds.alone(fold, is_penalised)
+            optima = deque([] if last is None else [last], maxlen=3)
             for candidate in group:
-                is_warm = is_penalised and self.is_accelerated(candidate)
-                found = self.fit(prepared, candidate, last if is_warm else None)
-                last = found.theta if found.outcome is Outcome.CONVERGED else None
+                is_warm = is_penalised and self.is_accelerated(candidate) and optima
+                start = _foretold(optima, candidate) if is_warm else None
+                found = self.fit(prepared, candidate, start)
+                if found.outcome is Outcome.CONVERGED:
+                    optima.append(found.theta)
                 yield [FoldFit(fold, candidate, found)]
 
     def _regularization(
@@ -287,3 +293,12 @@ def _legs(paths: list[list[Candidate]], n_teams: int) -> Iterator[list[list[Cand
     legs.sort(key=len, reverse=True)
     for first in range(0, len(legs), n_teams):
         yield legs[first : first + n_teams]
+
+
+def _foretold(optima: deque[Floats], candidate: Candidate) -> Floats:
+    """Go on from the last optimum, by a stride that shrinks as the last two did."""
+    if len(optima) < 3 or candidate.l1:
+        return optima[-1]
+    before, last = optima[1] - optima[0], optima[2] - optima[1]
+    ratio = np.fmin(np.linalg.norm(last[:, :-1]) / np.linalg.norm(before[:, :-1]), 1.0)
+    return np.asarray(optima[-1] + ratio * last)

@@ -181,9 +181,13 @@ class _Scales:
         slopes = self._unit.entry_strengths(self._data(theta).gradient)[self._varies]
         if not (strongest := self._total * float(slopes.max(initial=0.0))):
             return Axis.spanning("l1", 1.0, WEAKEST_L1)
-        if_small = self._total * (slopes * (self._small_variance / self._variances) ** 0.5).max()
+        if_small = (
+            self._total * (slopes * (self._small_variance / self._variances) ** 0.5).max()
+        )
         share = WEAKEST_L1 if self._total > len(slopes) else WEAKEST_WIDE_L1
-        return Axis.spanning("l1", strongest, min(share * strongest, SMALL_COLUMN_SHARE * if_small))
+        return Axis.spanning(
+            "l1", strongest, min(share * strongest, SMALL_COLUMN_SHARE * if_small)
+        )
 
 
 def _is_valid(name: str, value: Any) -> bool:

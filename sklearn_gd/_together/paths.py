@@ -11,8 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_gd._objective.penalty import Penalties
-from sklearn_gd._together.newton import Lines, NewtonDescents
-from sklearn_gd._together.prices import fits_together, keeps_all_entries
+from sklearn_gd._together.hessians import Lines
+from sklearn_gd._together.newton import NewtonDescents
+from sklearn_gd._together.prices import (
+    MAX_FACE,
+    fits_together,
+    keeps_all_entries,
+    keeps_rows,
+)
 from sklearn_gd._together.term import FoldTerm
 from sklearn_gd._types import Array, Floats
 
@@ -49,10 +55,17 @@ class Paths:
         """Take the lines that `wanted` marks to their optima under `penalty`."""
         curves: list[list[float]] = [[] for _ in wanted]
         gaps, pending = np.full(len(wanted), np.inf), wanted.copy()
-        for _ in range(MAX_ROUNDS):
-            if not (
-                pending.any() and (descents := self._covering(penalty, pending, wanted))
+        for count in range(MAX_ROUNDS):
+            if not pending.any():
+                break
+            # On few rows, to learn that a set is short costs less than to choose it anew.
+            waits = self._descents and count == 0 and keeps_rows(self._descents.term)
+            if not self._descents or (
+                not waits and (self._wants_more(penalty) & pending).any()
             ):
+                self._working = self._chosen(penalty, wanted, is_short=count > 0)
+                self._descents = self._on_working_set(penalty.is_smooth)
+            if not (descents := self._descents):
                 break
             index = np.flatnonzero(self._working)
             own = penalty if descents.term is self._term else penalty.take(index)
@@ -68,7 +81,9 @@ class Paths:
             is_within = (proved <= self._tol * descents.point.value).all(axis=1)
             is_done = pending & is_within & ~self._wants_more(penalty)
             gaps[is_done] = proved[is_done].sum(axis=1)
-            pending &= ~is_done & (is_within | descents.refresh(pending & ~is_within))
+            pending &= ~is_done & (
+                is_within | descents.hessians.improve(pending & ~is_within)
+            )
         return Stop(self._theta, curves, gaps)
 
     def _gaps(self, descents: NewtonDescents, lines: Array) -> Floats:
@@ -80,7 +95,7 @@ class Paths:
         term, folds, minima = descents.term, self._lines.folds[lines], descents.minima
         gaps, gradient = minima.decrease.copy(), None
         if not term.grams:
-            theta, built_at = descents.point.theta[lines], descents.built_at[lines]
+            theta, built_at = descents.point.theta[lines], descents.hessians.built_at[lines]
             excess, gradient = term.dual(
                 folds, theta, minima.move[lines], built_at, self._term
             )
@@ -94,9 +109,12 @@ class Paths:
     def _is_trusted(self, descents: NewtonDescents, penalty: Penalties) -> Array:
         """Mark the lines on which the rounding of the models can hide no gap."""
         (theta, value, _), noise = descents.point, descents.minima.noise
-        diagonal, allowed = descents.models.diagonal, self._tol * np.asarray(value) / 2
+        diagonal, allowed = (
+            descents.hessians.faces.diagonal,
+            self._tol * np.asarray(value) / 2,
+        )
         if penalty.is_smooth:
-            weakest = descents.models.least_pivots()[:, None, None] * diagonal
+            weakest = descents.hessians.faces.least_pivots[:, None, None] * diagonal
             hidden = np.vecdot(
                 noise, noise / np.maximum(weakest, 1e-300).clip(penalty.curvature)
             )
@@ -114,27 +132,26 @@ class Paths:
             return np.zeros(len(self._theta), dtype=bool)
         return ((penalty.violation(self._gradient) > 0) & ~self._working).any(axis=(1, 2))
 
-    def _covering(
-        self, penalty: Penalties, pending: Array, wanted: Array
-    ) -> NewtonDescents | None:
-        """Return descents on all the entries that should move. None if they are too many."""
-        if self._descents and not (self._wants_more(penalty) & pending).any():
-            return self._descents
+    def _on_working_set(self, is_smooth: bool) -> NewtonDescents | None:
+        """Return descents on the working entries. None if they are too many."""
         term, theta = self._term, self._theta
-        self._working = self._chosen(penalty, wanted)
-        if not fits_together(term, len(theta), int(self._working.sum())):
-            self._descents = None
-            return None
         if not self._working.all():
             term, theta = term.narrowed(self._working), theta[..., self._working]
+        if keeps_rows(term):
+            fits = np.count_nonzero(theta, axis=2).max() <= MAX_FACE
+            return NewtonDescents(term, self._lines, theta, is_smooth) if fits else None
+        if not fits_together(term, len(theta), term.shape[1]):
+            return None
         if term.data.loss.is_quadratic and not term.grams:
             term = term.expanded()
             self._term = term if self._working.all() else self._term
-        self._descents = NewtonDescents(term, self._lines, theta, penalty.is_smooth)
-        return self._descents
+        return NewtonDescents(term, self._lines, theta, is_smooth)
 
-    def _chosen(self, penalty: Penalties, wanted: Array) -> Array:
-        """Take the entries that are not zero, and those most likely to join them."""
+    def _chosen(self, penalty: Penalties, wanted: Array, is_short: bool) -> Array:
+        """Take the entries that are not zero, and those most likely to join them.
+
+        If the last set proved to be short, it is known which are waiting.
+        """
         term, theta = self._term, self._theta
         if penalty.is_smooth or keeps_all_entries(term):
             return np.ones(term.shape[1], dtype=bool)
@@ -144,8 +161,12 @@ class Paths:
         violation = penalty.violation(self._gradient)[wanted].max(axis=(0, 1))
         violation[chosen] = -np.inf
         n_used, n_waiting = int(chosen.sum()), int(np.count_nonzero(violation > 0))
-        # Room to spare saves a rebuild, but a set that more than doubles is mostly wasted.
-        count = min(n_waiting + n_used // 4, n_used) + LEAST_SPARE
+        # Under a new penalty, few of those that seem to be waiting will join.
+        count = (
+            min(n_waiting if is_short else n_waiting // 4, n_used)
+            + n_used // (2 if self._descents and keeps_rows(self._descents.term) else 8)
+            + LEAST_SPARE
+        )
         if 3 * (n_used + count) > 2 * len(chosen):
             return np.ones_like(chosen)
         chosen[np.argpartition(-violation, count)[:count]] = True

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from sklearn_gd._curvature.prices import (
     PRODUCT,
+    READ,
     SPARSE_READ,
     coupled_seconds,
     gram_seconds,
     pass_seconds,
 )
 from sklearn_gd._together.term import FoldTerm
-from sklearn_gd._types import Array
 
 MAX_CELLS = 1 << 23  # of all the lines' Hessians, or of their θ: 64 MB
 ALL_ENTRIES = 128  # so few cost less to keep than to pick out
@@ -20,9 +18,11 @@ ALL_ENTRIES = 128  # so few cost less to keep than to pick out
 STEP_CALLS, LINE_CALLS = 2e-4, 1e-5
 # A warm start of a single fit takes about this many passes, and seconds of calls.
 PASSES_ALONE, FIT_CALLS = 20, 2e-3
+FACE_IN_STEPS = 1.0  # forming and factoring one, beside a step with its rounds
+MAX_FACE = 800  # a single fit solves larger ones sooner, by conjugate gradients
 LEAST_LEG = 3  # candidates: the first of a leg has no warm start
-# With this many rows for each entry, the folds' optima have nearly one curvature.
-ROWS_PER_ENTRY, LEAST_ROWS = 30, 2000
+# With this many rows for each entry, the folds' optima have a similar curvature.
+ROWS_PER_ENTRY = 20
 
 
 def fits_together(term: FoldTerm, n_lines: int, size: int) -> bool:
@@ -35,11 +35,21 @@ def keeps_all_entries(term: FoldTerm) -> bool:
     return term.shape[1] <= ALL_ENTRIES
 
 
+def keeps_rows(term: FoldTerm) -> bool:
+    """Whether a working set's rows are smaller than its Hessians."""
+    rows, size = term.data.rows, term.shape[1]
+    if term.columns is None or term.grams or rows.is_sparse or not rows.in_memory:
+        return False
+    return size > ALL_ENTRIES and rows.n_values < min(2 * size**2, MAX_CELLS // 4)
+
+
 def shares_hessians(term: FoldTerm) -> bool:
     """Whether one θ will do for the Hessians of all the folds."""
-    n_rows = term.data.rows.n_rows
+    is_dear = hessian_seconds(term) > 4 * STEP_CALLS
     return (
-        n_rows >= max(ROWS_PER_ENTRY * term.shape[1], LEAST_ROWS) and len(term.shares) > 1
+        is_dear
+        and len(term.shares) > 1
+        and term.data.rows.n_rows > ROWS_PER_ENTRY * term.shape[1]
     )
 
 
@@ -67,17 +77,23 @@ def hessian_seconds(term: FoldTerm) -> float:
     return whole - 6 * LINE_CALLS
 
 
-def hessian_in_steps(term: FoldTerm, n_lines: int, is_shared: Array) -> Array:
-    """Price a line's new Hessian and its factor, in steps."""
-    seconds = hessian_seconds(term) / np.where(is_shared, len(term.shares), 1)
-    return (seconds + factor_seconds(term)) / (step_seconds(term) + STEP_CALLS / n_lines)
+def hessian_in_steps(term: FoldTerm, n_lines: int) -> tuple[float, float]:
+    """Price a line's new Hessian and its factor in steps: its own, and a shared one."""
+    step, whole = step_seconds(term) + STEP_CALLS / n_lines, hessian_seconds(term)
+    if keeps_rows(term):
+        return (FACE_IN_STEPS,) * 2
+    own, shared = ((whole / n + factor_seconds(term)) / step for n in (1, len(term.shares)))
+    return own, shared
 
 
-def teams_at_once(term: FoldTerm, n_folds: int) -> int:
-    """Return how many candidates make a step long enough to hide Python's calls."""
-    if not keeps_all_entries(term):
+def teams_at_once(term: FoldTerm, is_smooth: bool) -> int:
+    """Return how many candidates make a step long enough to hide its fixed costs."""
+    n_folds, rows = len(term.shares), term.data.rows
+    if not (is_smooth or keeps_all_entries(term)):
         return 1
-    return max(int(6 * STEP_CALLS / (n_folds * step_seconds(term))), 1)
+    fixed = 8 * STEP_CALLS + (0 if term.grams else 3 * rows.n_values * READ)
+    room = MAX_CELLS // (4 * n_folds * term.shape[1] * max(term.shape))
+    return max(min(round(fixed / (n_folds * step_seconds(term))), room), 1)
 
 
 def keeps_grams(term: FoldTerm, n_candidates: int) -> bool:

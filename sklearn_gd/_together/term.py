@@ -106,7 +106,7 @@ class FoldTerm:
 
     def own_hessians(self, folds: Array, theta: Floats) -> Floats:
         """Return the Hessian of each line."""
-        lines, shares, loss = self._stacked(theta), self.shares[folds], self.data.loss
+        lines, shares, loss = self.stacked(theta), self.shares[folds], self.data.loss
         hessian = partial(_hessian, loss, self._picks)
 
         def matrices(block: Block) -> tuple[Floats]:
@@ -120,7 +120,7 @@ class FoldTerm:
 
     def shared_hessians(self, theta: Floats) -> Floats:
         """Return each fold's Hessian at one line's θ, for the price of one."""
-        line, loss = self._stacked(theta[None]), self.data.loss
+        line, loss = self.stacked(theta[None]), self.data.loss
         hessian = partial(_hessian, loss, self._picks)
 
         def matrix(block: Block) -> Totals:
@@ -139,7 +139,7 @@ class FoldTerm:
         """
         shares, loss, columns = self.shares[folds], self.data.loss, self.columns
         lines, count = (
-            np.concatenate([*map(self._stacked, (theta, move, built_at))]),
+            np.concatenate([*map(self.stacked, (theta, move, built_at))]),
             len(folds),
         )
 
@@ -160,7 +160,7 @@ class FoldTerm:
         excess, refused, gradient = wider.data.rows.for_scores(len(lines)).reduce(sums)
         return Dual(
             np.where(refused == 0, np.maximum(excess, 0.0), np.inf),
-            None if columns is None else wider._unstacked(gradient),
+            None if columns is None else wider.unstacked(gradient),
         )
 
     @cached_property
@@ -185,7 +185,7 @@ class FoldTerm:
         return [np.flatnonzero(chosen) for chosen in entries] if self.is_coupled else []
 
     def _on_rows(self, folds: Array, theta: Floats) -> Point:
-        lines, shares, loss = self._stacked(theta), self.shares[folds], self.data.loss
+        lines, shares, loss = self.stacked(theta), self.shares[folds], self.data.loss
 
         def totals(block: Block) -> tuple[Floats, Floats]:
             losses, slopes = loss.value_and_slope(
@@ -196,7 +196,7 @@ class FoldTerm:
             return values, _sums(block, slopes, weights)
 
         values, gradient = self.data.rows.for_scores(len(lines)).reduce(totals)
-        return Point(theta, values.T, self._unstacked(gradient))
+        return Point(theta, values.T, self.unstacked(gradient))
 
     def _by_fold(self, function: Callable[[Block], Totals]) -> list[Floats]:
         """Add up `function` over each cell's rows, and then over each fold's cells.
@@ -217,7 +217,7 @@ class FoldTerm:
         by_kind = zip(*filter(None, totals), strict=True)
         return [np.tensordot(shares, np.array(kind), axes=1) for kind in by_kind]
 
-    def _stacked(self, theta: Floats) -> Floats:
+    def stacked(self, theta: Floats) -> Floats:
         """Lay θ out for a product with X: every line's first score, then the second."""
         n_scores, width = self.data.shape
         if self.entries is not None:
@@ -225,7 +225,8 @@ class FoldTerm:
             theta[:, self.entries] = picked[:, 0]
         return theta.reshape(-1, n_scores, width).transpose(1, 0, 2).reshape(-1, width)
 
-    def _unstacked(self, sums: Floats) -> Floats:
+    def unstacked(self, sums: Floats) -> Floats:
+        """Undo that for the sums over rows, which are zero at an intercept that is held."""
         n_scores, width = self.data.shape
         sums = self._without_intercept(sums).reshape(n_scores, -1, width).transpose(1, 0, 2)
         sums = sums if self.entries is None else sums[:, self.entries]
@@ -301,8 +302,8 @@ def _hessian(
     X, pairs = block.X, zip(curvatures, weights, strict=True)
     if not picks:
         return [X.gram(curvature[0] * weight) for curvature, weight in pairs]
-    columns = np.vstack([X.to_array().T, np.ones(X.shape[0])])
-    features = [columns[pick] for pick in picks]
+    columns = X.with_ones()
+    features = [columns if len(pick) == len(columns) else columns[pick] for pick in picks]
     return [
         coupled_matrix(loss, X, curvature, weight, features) for curvature, weight in pairs
     ]

@@ -1,4 +1,4 @@
-"""Run the sweep: python -m tests.sweep COUNT [FIRST_SEED]."""
+"""Run the sweep: python -m tests.sweep [--search] COUNT [FIRST_SEED]."""
 
 import sys
 from collections import Counter
@@ -7,9 +7,10 @@ from joblib import Parallel, delayed
 
 from tests.sweep.judge import FAULTS, judge
 from tests.sweep.problems import make_problem
+from tests.sweep.search import judge_search
 
 
-def main(count=20_000, first=0):
+def main(judge, count=20_000, first=0):
     seeds, verdicts = range(first, first + count), Counter()
     results = Parallel(n_jobs=-1, return_as="generator")(map(delayed(judge), seeds))
     for seed, (verdict, detail) in zip(seeds, results, strict=True):
@@ -21,4 +22,5 @@ def main(count=20_000, first=0):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    numbers = [int(word) for word in sys.argv[1:] if word != "--search"]
+    sys.exit(main(judge_search if "--search" in sys.argv else judge, *numbers))

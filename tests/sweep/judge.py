@@ -9,7 +9,7 @@ import numpy as np
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
 from tests.sweep.oracle import Oracle
-from tests.sweep.problems import REGIMES, make_problem
+from tests.sweep.problems import REGIMES, SEARCH_REGIMES, make_problem
 
 FAULTS = "silent miss", "needless warning", "separation missed", "stall", "crash"
 MAX_STEPS = 1000  # more than this is a stall, wherever it ends
@@ -19,7 +19,8 @@ MAX_STEPS = 1000  # more than this is a stall, wherever it ends
 def lowered_thresholds(regimes):
     modules = [m for name, m in sys.modules.items() if name.startswith("sklearn_gd.")]
     with ExitStack() as stack:
-        for name, value in (item for regime in regimes for item in REGIMES[regime].items()):
+        known = REGIMES | SEARCH_REGIMES
+        for name, value in (item for regime in regimes for item in known[regime].items()):
             owners = [module for module in modules if name in vars(module)]
             assert owners, f"The package has no threshold called {name}."
             for module in owners:

@@ -28,6 +28,10 @@ REGIMES = {
     },
     "row space": {"MIN_VALUES": 0},
 }
+SEARCH_REGIMES = {
+    "lines on working sets": {"ALL_ENTRIES": 4, "LEAST_SPARE": 2, "MAX_STACKED": 8},
+    "shared Hessians": {"STEP_CALLS": 1e-6, "ROWS_PER_ENTRY": 3, "MOMENTUM_PRICE": 0},
+}
 
 
 @dataclass
