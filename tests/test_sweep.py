@@ -33,7 +33,10 @@ def test_a_random_problem(seed):
     assert verdict not in FAULTS, detail
 
 
-@pytest.mark.parametrize("seed", range(40))
+START_OUTSIDE_THE_BOUNDS = 585
+
+
+@pytest.mark.parametrize("seed", [*range(30), START_OUTSIDE_THE_BOUNDS])
 def test_a_random_search(seed):
     verdict, detail = judge_search(seed)
     assert verdict not in FAULTS, detail

@@ -66,8 +66,18 @@ class Fitter:
 
     def in_span(self, candidate: Candidate) -> bool:
         """Whether the span can stand in for X."""
-        is_ridge = candidate.l2 and not candidate.l1 and self.is_accelerated(candidate)
-        return bool(is_ridge and self.span and candidate.l2 >= self.span.least_l2)
+        is_ridge = candidate.l2 and not candidate.l1
+        # Plain gradient steps from zero are the same in any orthonormal basis.
+        is_alike = self.is_accelerated(candidate) or (
+            self.settings(candidate.alpha).direction == "gradient" and self._starts_at_zero
+        )
+        return bool(
+            is_ridge and is_alike and self.span and candidate.l2 >= self.span.least_l2
+        )
+
+    @cached_property
+    def _starts_at_zero(self) -> bool:
+        return not self.start(self.data.prepared).any()
 
     def is_accelerated(self, candidate: Candidate) -> bool:
         """Whether only the optimum matters, and not the way there."""
@@ -225,9 +235,7 @@ class Fitter:
         start = coordinates.enter(self.start(prepared)).reshape(term.shape)
         n_lines = min(MAX_TEXTBOOK_LINES, prices.MAX_CELLS // (8 * size))
         count = max(n_lines // len(regular), 1)
-        alone = [
-            folds.alone(fold, all(c.l1 or c.l2 for c in candidates)) for fold in regular
-        ]
+        alone = [folds.alone(fold, needs_least_norm=False) for fold in regular]
         candidates = sorted(candidates, key=lambda c: c[1:])
         for first in range(0, len(candidates), count):
             batch, examiners = candidates[first : first + count], []
@@ -264,11 +272,15 @@ class Fitter:
     ) -> Iterator[Batch]:
         """Fit one after another, each from the last optimum if the start does not matter."""
         for is_penalised, group in groupby(candidates, key=lambda c: bool(c.l1 or c.l2)):
-            prepared = folds.alone(fold, is_penalised)
+            prepared = folds.alone(fold, needs_least_norm=not is_penalised)
             optima = deque([] if last is None else [last], maxlen=3)
             for candidate in group:
                 is_warm = is_penalised and self.is_accelerated(candidate) and optima
-                start = _foretold(optima, candidate) if is_warm else None
+                start = (
+                    _foretold(optima, not (candidate.l1 or self.is_bounded))
+                    if is_warm
+                    else None
+                )
                 found = self.fit(prepared, candidate, start)
                 if found.outcome is Outcome.CONVERGED:
                     optima.append(found.theta)
@@ -295,9 +307,9 @@ def _legs(paths: list[list[Candidate]], n_teams: int) -> Iterator[list[list[Cand
         yield legs[first : first + n_teams]
 
 
-def _foretold(optima: deque[Floats], candidate: Candidate) -> Floats:
+def _foretold(optima: deque[Floats], is_smooth: bool) -> Floats:
     """Go on from the last optimum, by a stride that shrinks as the last two did."""
-    if len(optima) < 3 or candidate.l1:
+    if len(optima) < 3 or not is_smooth:
         return optima[-1]
     before, last = optima[1] - optima[0], optima[2] - optima[1]
     ratio = np.fmin(np.linalg.norm(last[:, :-1]) / np.linalg.norm(before[:, :-1]), 1.0)

@@ -69,12 +69,13 @@ class Folds:
         data, coordinates = prepared.term(centred, double=True)
         return FoldTerm(data, self._shares[folds]), coordinates
 
-    def alone(self, fold: int, is_penalised: bool) -> PreparedData:
+    def alone(self, fold: int, needs_least_norm: bool) -> PreparedData:
         """Return one fold, as the plain estimator would see its rows."""
         counts = self.splits.train[fold].take(self.splits.cells)
         prepared = self.data.subset(counts, self.has_class[fold]).prepared
-        # Without a penalty, the held-out rows would have a say in the least norm.
-        if is_penalised and self.is_tame and prepared.all_rows.n_values > COPY_LIMIT // 8:
+        # To drop the held-out rows would copy the rest. But they would sway the least norm.
+        is_large = prepared.all_rows.n_values > COPY_LIMIT // 8
+        if is_large and self.is_tame and not needs_least_norm:
             return replace(prepared, has_weightless_rows=False)
         return prepared
 

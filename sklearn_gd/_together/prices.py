@@ -20,7 +20,7 @@ STEP_CALLS, LINE_CALLS = 2e-4, 1e-5
 PASSES_ALONE, FIT_CALLS = 20, 2e-3
 FACE_IN_STEPS = 1.0  # forming and factoring one, beside a step with its rounds
 MAX_FACE = 800  # a single fit solves larger ones sooner, by conjugate gradients
-LEAST_LEG = 3  # candidates: the first of a leg has no warm start
+LEAST_LEG = 5  # candidates: the first of a leg has no warm start
 # With this many rows for each entry, the folds' optima have a similar curvature.
 ROWS_PER_ENTRY = 20
 
