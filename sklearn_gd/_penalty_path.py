@@ -15,6 +15,7 @@ from sklearn_gd._estimators.messages import complaint
 from sklearn_gd._estimators.pipelines import final_step
 from sklearn_gd._input.features import describe, on_host
 from sklearn_gd._input.training_set import MAX_COEFFICIENTS
+from sklearn_gd._search.fits import fit_all
 from sklearn_gd._search.folds import Folds
 from sklearn_gd._search.grid import Grid
 from sklearn_gd._search.splits import Splits
@@ -54,7 +55,8 @@ class PenaltyPath:
 
     def __repr__(self) -> str:
         first, last = self.strengths[[0, -1]]
-        return f"PenaltyPath({len(self.models)} models, {self.parameter} from {first:g} to {last:g})"
+        span = f"{self.parameter} from {first:g} to {last:g}"
+        return f"PenaltyPath({len(self.models)} models, {span})"
 
 
 def penalty_path(
@@ -125,7 +127,8 @@ def penalty_path(
             )
         folds = Folds(data, Splits.of_all(data.targets.y.shape[1]), fitter.is_tame)
         fits = {
-            found.candidate: found.fit for found in chain(*fitter.fits(folds, full.paths()))
+            found.candidate: found.fit
+            for found in chain(*fit_all(fitter, folds, full.paths()))
         }
         for candidate, fit in fits.items():
             if fit.outcome is Outcome.DIVERGED:  # raise what a single fit would
@@ -135,8 +138,8 @@ def penalty_path(
     short = [f"{getattr(fitted, name):g}" for fitted in models if not fitted.converged_]
     if short and (settings.tol or not settings.rate):
         warnings.warn(
-            f"penalty_path did not converge at {name} = {describe(short)}. Fit the estimator "
-            "at one of those to learn why.",
+            f"penalty_path did not converge at {name} = {describe(short)}. Fit the "
+            "estimator at one of those to learn why.",
             ConvergenceWarning,
             2,
         )

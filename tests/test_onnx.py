@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
 from tests.reference import make
+from tests.test_search import searcher
 
 if not sklearn.__version__.startswith("1.9."):
     # skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.
@@ -62,6 +63,17 @@ def test_onnx_classification_with_default_options(dtype, kind, names, steps):
     assert_array_equal(labels, model.predict(X))
     probabilities = [[row[label] for label in model.classes_.tolist()] for row in maps]
     assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["linear", "binary", "multinomial"])
+def test_onnx_of_a_search(kind):
+    X, y = make(kind)
+    model = make_pipeline(StandardScaler(), searcher(kind)).fit(X, y)
+    if kind == "linear":
+        assert_allclose(run_onnx(model, X)[0].ravel(), model.predict(X), atol=1e-5)
+    else:
+        probabilities = run_onnx(model, X, options={"zipmap": False})[1]
+        assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -22,7 +22,17 @@ def test_old_pickles_predict_and_refit(path):
         assert_allclose(clone(model).fit(X, y).coef_, model.coef_, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["GDLinearRegression", "GDLogisticRegression", "minimize"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "GDLinearRegression",
+        "GDLinearRegressionCV",
+        "GDLogisticRegression",
+        "GDLogisticRegressionCV",
+        "minimize",
+        "penalty_path",
+    ],
+)
 def test_docstring_examples(name):
     examples = doctest.DocTestParser().get_doctest(
         getattr(sklearn_gd, name).__doc__, {}, name, None, 0

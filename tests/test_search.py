@@ -13,10 +13,11 @@ from scipy import sparse
 from sklearn import config_context, metrics, model_selection
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 
 from sklearn_gd import GDLinearRegressionCV, GDLogisticRegressionCV
-from sklearn_gd._search.fits import Fitter
+from sklearn_gd._search.fitter import Fitter
 from tests.reference import KINDS, STORAGES, estimator, make, plain_loop, targets, theta_of
 
 GRIDS = {
@@ -421,13 +422,11 @@ def test_leave_one_out_is_exact(shape, extras, rng):
     assert_allclose(errors, expected, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(3000, 20), (150, 2000)])
+@pytest.mark.parametrize("shape", [(3000, 20), (150, 8000)])
 def test_leave_one_out_makes_no_fit_for_a_row(shape, monkeypatch):
-    from sklearn.linear_model import RidgeCV
-
     X, y = make("linear", *shape)
-    monkeypatch.delattr(Fitter, "fits")
-    l2 = np.logspace(-1, 5, 13)
+    monkeypatch.delattr("sklearn_gd._search.search.fit_all")
+    l2 = np.logspace(-2, 5, 15)
     search = searcher("linear", l2=l2, cv=LeaveOneOut()).fit(X, y)
     reference = RidgeCV(l2, store_cv_results=True).fit(X, y)
     assert_allclose(-split_scores(search), reference.cv_results_, rtol=1e-5, atol=1e-10)

@@ -6,9 +6,19 @@ import pytest
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from sklearn_gd import (
+    GDLinearRegression,
+    GDLinearRegressionCV,
+    GDLogisticRegression,
+    GDLogisticRegressionCV,
+)
 
-ESTIMATORS = [GDLinearRegression(), GDLogisticRegression()]
+ESTIMATORS = [
+    GDLinearRegression(),
+    GDLogisticRegression(),
+    GDLinearRegressionCV(),
+    GDLogisticRegressionCV(),
+]
 NOT_GENERATED = ["check_dataframe_column_names_consistency", "check_param_validation"]
 if hasattr(estimator_checks, "check_callback_support"):  # from 1.10
     NOT_GENERATED.append("check_callback_support")
@@ -17,7 +27,12 @@ if hasattr(estimator_checks, "check_callback_support"):  # from 1.10
 # Some checks set alpha=0.01, taking it for a penalty, and then fit too few steps.
 @pytest.mark.filterwarnings("ignore:.*alpha=0.01 too slow")
 @parametrize_with_checks(
-    [*ESTIMATORS, GDLinearRegression(l1=0.01), GDLogisticRegression(l1=0.01)]
+    [
+        *ESTIMATORS,
+        GDLinearRegression(l1=0.01),
+        GDLogisticRegression(l1=0.01),
+        GDLinearRegressionCV(l1="auto"),
+    ]
 )
 def test_generated_check(estimator, check):
     try:

@@ -26,7 +26,7 @@ from sklearn_gd._objective.losses.base import Loss
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.precision import coefficient_type
 from sklearn_gd._objective.prepared import PreparedData
-from sklearn_gd._search.fits import Fitter
+from sklearn_gd._search.fitter import Fitter
 from sklearn_gd._search.grid import Candidate
 from sklearn_gd._sklearn import (
     Interval,

@@ -18,7 +18,7 @@ FOREIGN_PARAMETERS = {
     "learning_rate": "The learning rate is alpha.",
     "eta0": "The learning rate is alpha.",
     "Cs": "List the strengths as l2 = 1/C, on GDLogisticRegressionCV.",
-    "alphas": "List the strengths as l2 or l1, and learning rates as alpha, on a CV estimator.",
+    "alphas": "On a CV estimator, list the strengths as l2 or l1, and the rates as alpha.",
 }
 
 

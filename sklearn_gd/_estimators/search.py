@@ -109,9 +109,9 @@ class GDSearch(GDEstimator):
     @property
     def _chosen(self) -> Candidate:
         given = {"alpha": self.alpha, "l1": self.l1, "l2": self._l2()}
-        chosen = given | getattr(self, "best_params_", {})
+        chosen: dict[str, Any] = given | getattr(self, "best_params_", {})
         # Before a fit, a strength that is yet to be searched counts as being in force.
-        return Candidate(**{k: v if np.isscalar(v) else "auto" for k, v in chosen.items()})
+        return Candidate._make(v if np.isscalar(v) else "auto" for v in chosen.values())
 
     def _l2(self) -> Any:
         """Return `l2`, or what None means beside the other parameters."""
@@ -125,10 +125,11 @@ class GDSearch(GDEstimator):
     def _search(
         self, data: TrainingSet, X: Any, y: Any, progress: Progress
     ) -> tuple[list[str], bool]:
-        """Set the attributes of the search. Return remarks, and if they are on convergence."""
+        """Set the search's attributes. Return remarks, and if they are on convergence."""
         is_plain = not (is_dask(X) or is_dask(y) or is_on_device(X) or is_on_device(y))
         labels, groups = data.labels_at(slice(None)), data.targets.groups
-        cv = check_cv(self.cv, labels, classifier=self._labelled)
+        cv = _default_folds(data) if self.cv is None else self.cv
+        cv = check_cv(cv, labels, classifier=self._labelled)
         if get_config()["enable_metadata_routing"] and not (
             get_routing_for_object(cv).consumes("split", ["groups"])
         ):
@@ -196,8 +197,8 @@ class GDSearch(GDEstimator):
             if outcome != Outcome.CONVERGED.value and isinstance(candidate.alpha, str)
         ]
         return [
-            f"On some splits, fits did not converge at {describe(short)}. Their scores are "
-            "those of where they stopped. A stronger penalty or a larger max_iter may help."
+            f"On some splits, fits did not converge at {describe(short)}. They were "
+            "scored where they stopped. A stronger penalty or a larger max_iter may help."
         ] * bool(short)
 
     def _failure(self, data: TrainingSet, results: Results, scorer: Scorer) -> Exception:
@@ -205,20 +206,26 @@ class GDSearch(GDEstimator):
             return ValueError(
                 f"No candidate has a score on every split. {_why_unscored(scorer)}"
             )
-        alpha, l1, l2 = min(results.candidates, key=lambda c: (c.l2, c.alpha))
-        total, fitter = data.prepared.total_weight, self._fitter(data)
-        regularization = fitter.unit.scaled(l2 / total, l1 / total)
+        gentlest = min(results.candidates, key=lambda c: (c.l2, c.alpha))
+        fitter, alpha = self._fitter(data), gentlest.alpha
+        regularization = fitter.regularization(data.prepared, gentlest)
         safe = survey(data.prepared, regularization, fitter.settings(alpha)).safe_rate
         rates = ", ".join(f"{min(safe, alpha) * share:.2g}" for share in (0.05, 0.2, 0.6))
         return DivergenceError(
-            f"Gradient descent diverged at every rate, even alpha={alpha:g}. On all of this "
-            f"data any alpha below {safe:.3g} is sure to converge, and a fold may need a "
+            f"Gradient descent diverged at every rate, even alpha={alpha:g}. On all the "
+            f"rows any alpha below {safe:.3g} is sure to converge, and a fold may need a "
             f"little less. Try alpha=[{rates}], or standardise the features, or use "
             "alpha='auto'. Here alpha is the learning rate; the penalties that RidgeCV "
             "calls alphas are l2.",
             [],
             safe,
         )
+
+
+def _default_folds(data: TrainingSet) -> int:
+    """Return five, unless the rows, or those of the largest class, are fewer."""
+    y = data.targets.y[0]
+    return int(np.clip(len(y) if data.classes is None else np.bincount(y).max(), 2, 5))
 
 
 def _on_scores(results: Results, scorer: Scorer) -> list[str]:
@@ -239,6 +246,6 @@ def _why_unscored(scorer: Scorer) -> str:
     if scorer.error:
         return f"The scorer raised {scorer.error!r}."
     return (
-        "A split needs training rows with weight, of two classes for a classifier, and test "
-        "rows on which the score is defined."
+        "A split needs training rows with weight, of two classes for a classifier, and "
+        "test rows on which the score is defined."
     )

@@ -76,7 +76,7 @@ class Penalty:
 
     def take(self, index: Array) -> Self:
         """Return the penalty on these entries alone."""
-        return type(self)(self._entries.take(index, axis=-1))
+        return type(self)(self._entries[..., index])
 
     def added_to(self, point: Point) -> Point:
         """Add the penalty's value and gradient to those of the loss."""

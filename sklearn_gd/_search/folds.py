@@ -11,7 +11,7 @@ from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._data.rows import COPY_LIMIT
 from sklearn_gd._input.targets import class_factors
 from sklearn_gd._input.training_set import TrainingSet
-from sklearn_gd._objective.coordinates import Coordinates
+from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.prepared import PreparedData
 from sklearn_gd._search.splits import Splits
 from sklearn_gd._together.term import FoldTerm
@@ -62,12 +62,9 @@ class Folds:
             prepared, all_rows=prepared.all_rows.labelled(np.split(splits.cells, edges))
         )
 
-    def term(
-        self, prepared: PreparedData, folds: Array, centred: bool
-    ) -> tuple[FoldTerm, Coordinates]:
-        """Return the loss on these folds of `self.prepared`, or of some of its columns."""
-        data, coordinates = prepared.term(centred, double=True)
-        return FoldTerm(data, self._shares[folds]), coordinates
+    def term(self, data: DataTerm, folds: Array) -> FoldTerm:
+        """Return the loss on these folds, given a term of `self.prepared`."""
+        return FoldTerm(data, self._shares[folds])
 
     def alone(self, fold: int, needs_least_norm: bool) -> PreparedData:
         """Return one fold, as the plain estimator would see its rows."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil, log10
@@ -35,6 +36,19 @@ class Candidate(NamedTuple):
     alpha: Any
     l1: float
     l2: float
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.l1 or self.l2)
+
+
+#: Candidates of which each is a good start for the next.
+Path = list[Candidate]
+
+
+def only(paths: list[Path], keep: Callable[[Candidate], bool]) -> list[Path]:
+    """Return what is left of the paths with only these candidates."""
+    return [kept for path in paths if (kept := list(filter(keep, path)))]
 
 
 class Axis(NamedTuple):
@@ -115,8 +129,8 @@ class Grid:
         settings = product(self.alpha.values, self.l1.values, self.l2.values)
         return [self._candidate(*setting) for setting in settings]
 
-    def paths(self) -> list[list[Candidate]]:
-        """Arrange them so that each is a good start for the next: the strongest first."""
+    def paths(self) -> list[Path]:
+        """Arrange them along `l1` if that varies, and else `l2`: the strongest first."""
         alphas = dict.fromkeys(self.alpha.values)
         l1s, l2s = (sorted(set(axis.values), reverse=True) for axis in (self.l1, self.l2))
         if len(l1s) == 1:
@@ -126,7 +140,7 @@ class Grid:
         ]
 
     def beyond(self, index: int) -> tuple[Grid, int] | None:
-        """If a candidate is at an automatic edge, return a longer grid and its neighbour."""
+        """For a candidate at an automatic edge, return a longer grid and its neighbour."""
         axes = self.alpha, self.l1, self.l2
         shape = [len(axis.values) for axis in axes]
         place = [int(i) for i in np.unravel_index(index, shape)]

@@ -26,7 +26,7 @@ MAX_RANGE = 1e6
 MAX_INFLATION = 1e4
 ROUNDING = 10 * EPS  # of a leverage, at the least
 MAX_ERROR = 1e-6  # in a residual, relatively, past which the row needs a fit of its own
-MAX_SCORES = 1 << 22  # that are held at once
+MAX_SCORES = 1 << 21  # that are held at once
 
 
 class LeftOut(NamedTuple):
@@ -38,7 +38,8 @@ class LeftOut(NamedTuple):
     predictions: Floats
     #: By strength and row: marks the leverages that are too near to one.
     is_doubtful: Array
-    n_nonzero: Array
+    #: The fits to all rows.
+    thetas: Floats
 
 
 def leave_one_out(
@@ -58,52 +59,57 @@ def leave_one_out(
         lines, of_ridge, inflation = _decomposed(data, least * ridge, ridge)
         ranges = (l2[waiting] - least) * of_ridge.max(initial=0.0)
         # With no penalty, the lines leave out the directions that only a penalty decides.
-        count = np.count_nonzero(ranges <= MAX_RANGE if least else l2[waiting] == 0)
+        count = int(np.sum(ranges <= MAX_RANGE if least else l2[waiting] == 0))
         count = min(count, max(MAX_SCORES // (data.rows.n_rows * data.rows.n_scores), 1))
         places, waiting = waiting[:count], waiting[count:]
         shrinkage = 1 / (1 + (l2[places, None] - least) * of_ridge)
         coefficients = shrinkage * -(data.anchor.gradient @ lines.T)[:, None, :]
-        predictions, room = _predicted(data, lines, coefficients, shrinkage)
+        predictions, room, magnified = _predicted(
+            data, lines, coefficients, shrinkage, inflation
+        )
         if coordinates.target_origin is not None:
             predictions += coordinates.target_origin[:, None, None]
-        error = ROUNDING * (inflation + ranges[:count, None])
-        n_nonzero = np.count_nonzero((coefficients @ lines)[..., :-1], axis=(0, 2))
-        yield LeftOut(places, predictions, ~(error < MAX_ERROR * room), n_nonzero)
+        error = ROUNDING * (1 + magnified + ranges[:count, None])
+        thetas = coordinates.leave((coefficients @ lines).transpose(1, 0, 2))
+        yield LeftOut(places, predictions, ~(error < MAX_ERROR * room), thetas)
 
 
 def _decomposed(
     data: DataTerm, ridge: Floats, unit: Floats
-) -> tuple[Floats, Floats, float]:
+) -> tuple[Floats, Floats, Floats]:
     """Return lines that whiten the Hessian, and on which a `unit` ridge is diagonal too.
 
-    Also return that diagonal, and how much the lines magnify rounding.
+    Also return that diagonal, and how much each line magnifies rounding.
     """
     hessian = Hessian(data, np.zeros(data.shape), ridge)
     matrix = hessian.matrix()
     lines = whiten_hessian(hessian, matrix).lines
-    inflation = float((np.vecdot(lines.T, lines.T) * matrix.diagonal()).max())
-    whitened = hessian.measure(lines)[1] if inflation > MAX_INFLATION else None
+    is_weak = (lines**2 @ matrix.diagonal()).max() > MAX_INFLATION
+    whitened = hessian.measure(lines)[1] if is_weak else None
     of_ridge, turn = eigh(lines * unit @ lines.T, whitened, check_finite=False)
+    lines = turn.T @ lines
     return (
-        turn.T @ lines,
+        lines,
         of_ridge.clip(0),
-        inflation if whitened is None else inflation**0.5,
+        (lines**2 @ matrix.diagonal()) ** (0.5 if is_weak else 1),
     )
 
 
 def _predicted(
-    data: DataTerm, lines: Floats, coefficients: Floats, shrinkage: Floats
-) -> tuple[Floats, Floats]:
-    """Return the predictions, and 1 - h."""
-    total = data.rows.total_weight
+    data: DataTerm,
+    lines: Floats,
+    coefficients: Floats,
+    shrinkage: Floats,
+    inflation: Floats,
+) -> list[Floats]:
+    """Return the predictions, 1 - h, and how much h magnifies rounding."""
+    factors = np.stack([shrinkage, shrinkage * inflation]) / data.rows.total_weight
 
-    def predict(block: Block) -> tuple[list[Floats], list[Floats]]:
+    def predict(block: Block) -> tuple[list[Floats], ...]:
         features, y = block.X.times(lines), block.y[:, None, :]
         residuals = y - coefficients @ features
-        room = 1 - block.weighted(shrinkage @ np.square(features, out=features)) / total
-        return [y - residuals / room], [room]
+        leverage, magnified = block.weighted(factors @ np.square(features, out=features))
+        return [y - residuals / (1 - leverage)], [1 - leverage], [magnified]
 
-    predictions, room = data.rows.for_scores(len(lines) // 4 + len(shrinkage)).reduce(
-        predict
-    )
-    return np.concatenate(predictions, axis=2), np.concatenate(room, axis=1)
+    rows = data.rows.for_scores(len(lines) // 4 + len(shrinkage))
+    return [np.concatenate(parts, axis=-1) for parts in rows.reduce(predict)]

@@ -33,15 +33,21 @@ class Tally:
         self.n_fits = self.n_steps = self.n_nonzero = 0
         self.fit_seconds = self.score_seconds = 0.0
 
-    def add(self, outcome: Outcome, n_steps: int, n_nonzero: int, seconds: float) -> None:
-        """Count one fit."""
+    def add(
+        self,
+        outcome: Outcome,
+        n_steps: int,
+        n_nonzero: int,
+        seconds: float,
+        n_fits: int = 1,
+    ) -> None:
+        """Count fits, given their totals."""
         if outcome is not Outcome.CONVERGED:
             self.outcome = max(self.outcome, outcome, key=SEVERITY.index)
-        self.n_fits, self.n_steps = self.n_fits + 1, self.n_steps + n_steps
-        self.n_nonzero, self.fit_seconds = (
-            self.n_nonzero + n_nonzero,
-            self.fit_seconds + seconds,
-        )
+        self.n_fits += n_fits
+        self.n_steps += n_steps
+        self.n_nonzero += n_nonzero
+        self.fit_seconds += seconds
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ class Results:
 
     @cached_property
     def ranks(self) -> Array:
-        """Rates that converged under one penalty reached one model, so they tie in score."""
+        """Rates that converged under one penalty reached one model, so their scores tie."""
         score, steps = self.means.copy(), self._mean_of("n_steps")
         ties: dict[tuple[float, float], list[int]] = {}
         for index, (candidate, tally) in enumerate(

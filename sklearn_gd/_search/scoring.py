@@ -14,7 +14,7 @@ from sklearn_gd._input.features import is_dask
 from sklearn_gd._input.training_set import TrainingSet
 from sklearn_gd._objective.losses.binary import BinaryLoss
 from sklearn_gd._objective.losses.multinomial import MultinomialLoss
-from sklearn_gd._search.fits import FoldFit
+from sklearn_gd._search.fitter import FoldFit
 from sklearn_gd._search.folds import Folds
 from sklearn_gd._search.grid import Candidate
 from sklearn_gd._sklearn import MetricScorer, takes_weights
@@ -51,7 +51,7 @@ def _r2(z: Floats, y: Array, shares: Floats, _: float) -> Floats:
 
 
 def _log_loss(z: Floats, y: Array, shares: Floats, eps: float) -> Floats:
-    """A class that the fold never saw has a probability of zero, which is clipped to eps."""
+    """A class that the fold never saw has a probability of zero. That is clipped to eps."""
     loss = BinaryLoss() if len(z) == 1 else MultinomialLoss(len(z))
     targets = np.tile(loss.encode(y.clip(0)), z.shape[1])
     losses = loss.value_and_slope(z.reshape(len(z), -1), targets, np)[0].reshape(
@@ -83,7 +83,7 @@ CLASSIFICATION_METRICS: dict[str, Metric] = {
 
 
 class Scorer:
-    """The commonest metrics are computed here, since one scorer's call outlasts a small fit.
+    """The commonest metrics are computed here, since a scorer's call outlasts a small fit.
 
     Any other metric is handed the held-out scores. Only a scorer that is a function of
     the estimator and X needs a copy of the test rows.
@@ -96,7 +96,7 @@ class Scorer:
         metrics = REGRESSION_METRICS if data.classes is None else CLASSIFICATION_METRICS
         self._metric = metrics.get(scoring) if isinstance(scoring, str) else None
         self._scorer = None if self._metric else get_scorer(scoring)
-        self._weight = data.targets.weight
+        self._weight: Array = data.targets.weight
         #: Whether there are weights that the scorer cannot take.
         self.ignores_weights = not (
             self._weight is None or self._metric or takes_weights(self._scorer)
@@ -114,7 +114,7 @@ class Scorer:
         rows, kept = folds.test_rows(fold), folds.has_class[fold]
         if self.needs_features:
             X = folds.test_features(fold) if is_dask(self._X) else _rows_of(self._X, rows)
-            y = self._labels(rows) if self._y is None else _rows_of(self._y, rows)
+            y = self._data.labels_at(rows) if self._y is None else _rows_of(self._y, rows)
             classes = self._classes(kept)
             models = (self._models(found.candidate, found.fit, classes) for found in fits)
             return np.array([self._call(model, X, y, rows) for model in models])
@@ -144,7 +144,7 @@ class Scorer:
         if not self._metric:
             model, y = (
                 self._models(candidate, None, self._classes(kept)),
-                self._labels(rows),
+                self._data.labels_at(rows),
             )
             return np.array(
                 [self._call(model, scores, y, rows) for scores in z.transpose(1, 2, 0)]
@@ -156,7 +156,7 @@ class Scorer:
         eps = self._data.prepared.all_rows.data_eps
         # Dividing last keeps equal counts of right answers exactly equal.
         if self._metric is _accuracy:
-            return self._metric(z, y, weight, eps) / weight.sum()
+            return np.asarray(self._metric(z, y, weight, eps) / weight.sum())
         return self._metric(z, y, weight / weight.sum(), eps)
 
     def _call(self, model: Any, X: Any, y: Any, rows: Array) -> float:
@@ -177,9 +177,6 @@ class Scorer:
 
     def _classes(self, kept: Array) -> Array:
         return None if self._data.classes is None else self._data.classes[kept]
-
-    def _labels(self, rows: Array) -> Array:
-        return self._data.labels_at(rows)
 
 
 def _rows_of(values: Any, rows: Array) -> Any:

@@ -13,9 +13,10 @@ import numpy as np
 
 from sklearn_gd._curvature.planning import MAX_MATRIX
 from sklearn_gd._descent.loop import Outcome
-from sklearn_gd._search.fits import Fitter, FoldFit, only
+from sklearn_gd._search.fits import fit_all
+from sklearn_gd._search.fitter import Fitter, FoldFit
 from sklearn_gd._search.folds import Folds
-from sklearn_gd._search.grid import Candidate, Grid
+from sklearn_gd._search.grid import Candidate, Grid, Path, only
 from sklearn_gd._search.leave_one_out import leave_one_out
 from sklearn_gd._search.results import Results, Tally
 from sklearn_gd._search.scoring import Scorer
@@ -24,7 +25,7 @@ from sklearn_gd._types import Array
 
 # Candidates times splits: if each is a fit, and if leverages give them all.
 MAX_FITS, MAX_LEFT_OUT = 1_000_000, 50_000_000
-MAX_EXTENSIONS = 4
+MAX_EXTENSIONS = 8
 FLAT = 1e-6  # a score that gains less than this share at the edge has reached its limit
 MAX_WAITING = 1 << 20  # coefficients, of fits that wait to be scored in one pass
 
@@ -66,7 +67,7 @@ class Search:
                 break
         return evaluated, results
 
-    def _evaluate(self, paths: list[list[Candidate]]) -> None:
+    def _evaluate(self, paths: list[Path]) -> None:
         by_leverage = [c for c in chain(*paths) if self._has_leverages(c)]
         if by_fits := only(paths, lambda c: not self._has_leverages(c)):
             self._require_limit(sum(map(len, by_fits)), MAX_FITS)
@@ -79,11 +80,11 @@ class Search:
             for splits in self._groups if by_fits else ():
                 self._by_fits(splits, by_fits)
 
-    def _by_fits(self, splits: Splits, paths: list[list[Candidate]]) -> None:
+    def _by_fits(self, splits: Splits, paths: list[Path]) -> None:
         folds = Folds(self.fitter.data, splits, self.fitter.is_tame)
         waiting: dict[int, list[FoldFit]] = defaultdict(list)
         n_waiting, began = 0, perf_counter()
-        for batch in self.fitter.fits(folds, paths):
+        for batch in fit_all(self.fitter, folds, paths):
             seconds = (perf_counter() - began) / len(batch)
             for found in batch:
                 theta, curve, outcome = found.fit[:3]
@@ -119,37 +120,35 @@ class Search:
         return (
             self.is_leave_one_out
             and data.prepared.loss.is_quadratic
-            and not (candidate.l1 or self.scorer.needs_features)
+            and fitter.is_smooth(candidate)
+            and not self.scorer.needs_features
             and data.template.xp is np
             and fitter.is_accelerated(candidate)
             and fitter.is_tame
-            and not fitter.is_bounded
             and (fitter.in_span(candidate) or rows.n_columns < MAX_MATRIX)
         )
 
     def _by_leverage(self, candidates: list[Candidate]) -> None:
         doubtful: dict[int, list[Candidate]] = defaultdict(list)
-        for fitter, some in self.fitter.by_basis([candidates]):
-            began, l2 = perf_counter(), np.array([candidate.l2 for candidate in some[0]])
+        for fitter, (some,) in self.fitter.by_basis([candidates]):
+            began, l2 = perf_counter(), np.array([candidate.l2 for candidate in some])
             for found in leave_one_out(fitter.data.prepared, fitter.unit, l2):
-                scores = self.scorer.of_each_row(found.predictions, some[0][0])
+                scores = self.scorer.of_each_row(found.predictions, some[0])
+                scores[found.is_doubtful] = np.nan
+                n_nonzero = np.count_nonzero(fitter.to_user(found.thetas)[..., :-1], (1, 2))
                 seconds, began = (perf_counter() - began) / len(scores), perf_counter()
-                for i, place in enumerate(found.places):
-                    tally, rows = (
-                        self._tallies[some[0][place]],
+                for i, candidate in enumerate(some[place] for place in found.places):
+                    rows, tally = (
                         np.flatnonzero(found.is_doubtful[i]),
+                        self._tallies[candidate],
                     )
-                    tally.scores[:], tally.fit_seconds = scores[i], seconds
-                    tally.n_fits = tally.n_steps = self.n_splits - len(rows)
-                    n_nonzero = (
-                        found.n_nonzero[i]
-                        if fitter is self.fitter
-                        else self.fitter.n_coefficients
+                    count, tally.scores = self.n_splits - len(rows), scores[i]
+                    tally.add(
+                        Outcome.CONVERGED, count, count * n_nonzero[i], seconds, count
                     )
-                    tally.n_nonzero, tally.scores[rows] = tally.n_fits * n_nonzero, np.nan
-                    self._advance(tally.n_fits)
+                    self._advance(count)
                     for row in rows.tolist():
-                        doubtful[row].append(some[0][place])
+                        doubtful[row].append(candidate)
         everyone = np.arange(self.n_splits)
         for row, some_candidates in doubtful.items():
             (splits,) = grouped([(row, (everyone != row, [row]))], self.n_splits)
@@ -163,7 +162,7 @@ class Search:
                     yield count - 1, split
             if count != self.n_splits:
                 raise ValueError(
-                    f"cv gave {count} splits, but get_n_splits says {self.n_splits}."
+                    f"cv gave {count} splits, and get_n_splits {self.n_splits}."
                 )
 
         return grouped(numbered(), self.fitter.data.targets.y.shape[1])
@@ -175,6 +174,6 @@ class Search:
             )
         if n_candidates * self.n_splits > limit:
             raise ValueError(
-                f"{n_candidates:,} candidates on {self.n_splits:,} splits is past the limit "
-                f"of {limit:,} fits. Use fewer splits, such as cv=10, or a shorter grid."
+                f"{n_candidates:,} candidates on {self.n_splits:,} splits is past the "
+                f"limit of {limit:,} fits. Use fewer splits, or a shorter grid."
             )

@@ -31,6 +31,7 @@ class RowSpan:
     """The same rows in a basis of their span."""
 
     data: TrainingSet
+    unit: Regularization
     #: The weakest l2, in the user's units, for which that is accurate enough.
     least_l2: float
     _X: Matrix
@@ -40,11 +41,11 @@ class RowSpan:
     def if_wide(cls, data: TrainingSet, unit: Regularization) -> RowSpan | None:
         """Return the smaller problem, if there is one."""
         rows, n_rows = data.prepared.all_rows, data.targets.y.shape[1]
-        penalty = unit.scaled(1.0, 0.0).on(rows.n_columns)
-        is_wide = n_rows <= MAX_ROWS and rows.n_columns > MIN_ASPECT * n_rows
         if not (
-            is_wide and rows.in_memory and penalty.is_smooth and penalty.uniform_curvature
+            rows.in_memory and MIN_ASPECT * n_rows < rows.n_columns and n_rows <= MAX_ROWS
         ):
+            return None
+        if not (l2 := unit.on(rows.n_columns).uniform_curvature):
             return None
         ((block,),) = rows.pieces.reduce(lambda whole: ([whole],))
         kernel = Kernel.matrix_of(block.X, rows.pieces.threads)
@@ -52,24 +53,19 @@ class RowSpan:
         kernel[np.diag_indices(n_rows)] += jitter
         if not (factor := Cholesky.of(kernel, 0.0)):
             return None
-        root, weight = (
-            np.ascontiguousarray(np.tril(factor.factor)),
-            data.prepared.weight_unit,
-        )
-        least_l2 = weight * float(block.weighted(jitter).max()) / MAX_JITTER_SHARE
-        return cls(
-            data.with_features(Matrix(root)),
-            least_l2 / penalty.uniform_curvature,
-            block.X,
-            root,
-        )
+        root = np.ascontiguousarray(np.tril(factor.factor))
+        largest = data.prepared.weight_unit * float(block.weighted(jitter).max())
+        small, least_l2 = data.with_features(Matrix(root)), largest / MAX_JITTER_SHARE / l2
+        return cls(small, Regularization(l2), least_l2, block.X, root)
 
-    def coefficients(self, theta: Floats) -> Floats:
-        """Convert lines of θ to the user's columns."""
+    def coefficients(self, thetas: Floats) -> Floats:
+        """Convert a stack of θ to the user's columns."""
+        lines = thetas.reshape(-1, thetas.shape[-1])
         a = solve_triangular(
-            self._root, theta[:, :-1].T, "T", lower=True, check_finite=False
+            self._root, lines[:, :-1].T, "T", lower=True, check_finite=False
         ).T
-        parts = Block(self._X, a).split(len(a))
-        whole: Floats = sum(part.X.converted(single=False).sums(part.y) for part in parts)
-        whole[:, -1] = theta[:, -1]
-        return whole
+        whole = np.zeros((len(a), self._X.shape[1] + 1))
+        for part in Block(self._X, a).split(len(a)):
+            whole += part.X.converted(single=False).sums(part.y)
+        whole[:, -1] = lines[:, -1]
+        return whole.reshape(*thetas.shape[:-1], -1)

@@ -134,8 +134,10 @@ class MatrixFaces(Faces):
         return np.asarray(moves @ self._matrices)
 
     def _matrix(self, line: int, entries: Array) -> Floats:
-        matrix: Floats = self._matrices[line].take(entries, axis=0)
-        return matrix if len(entries) == matrix.shape[1] else matrix.take(entries, axis=1)
+        matrix: Array = self._matrices[line].take(entries, axis=0)
+        return np.asarray(
+            matrix if len(entries) == matrix.shape[1] else matrix.take(entries, 1)
+        )
 
 
 class RowFaces(Faces):

@@ -51,7 +51,7 @@ def find_minima(faces: Faces, penalty: Penalties, point: Point, active: Array) -
         noise = rounding(x)
         low, high, of_l1 = penalty.piece(x, gradient, noise)
         slope, free = gradient + of_l1, low < high
-        is_steep = free & (np.abs(slope) > noise)
+        is_steep: Array = free & (np.abs(slope) > noise)
         is_open = is_steep.any(axis=2)
         if count == MAX_ROUNDS or not (waiting := is_open & may_gain).any():
             break
@@ -102,7 +102,7 @@ def _search(
     def fails() -> Array:
         return (~(step[2] > 0) & newton.any(axis=2))[..., None]
 
-    step = at(length := 1.0)
+    step = at(length := np.ones(1))
     if fails().any():
         step = at(length := np.where(fails(), SHORTER_STEP, length))
     if fails().any():  # short of the first end, the best length is known

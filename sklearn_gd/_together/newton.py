@@ -68,7 +68,7 @@ class NewtonDescents:
         self._is_ripe |= is_ripe
         self._active = active & ~is_ripe & (decrease > 0)
         if not self.term.grams:
-            # Two Hessians' decreases differ by more than a step gains, once those are small.
+            # Two Hessians may differ in their decrease by more than such a step gains.
             rate = decrease / np.where(is_new & self._has_momentum, np.inf, self._decrease)
             hessians.judge(self._active, decrease, rate, self._aim)
             self._decrease = decrease

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_gd._objective.penalty import Penalties
+from sklearn_gd._solvers.convergence import Tolerance
 from sklearn_gd._together.hessians import Lines
 from sklearn_gd._together.newton import NewtonDescents
 from sklearn_gd._together.prices import (
@@ -24,6 +25,7 @@ from sklearn_gd._types import Array, Floats
 
 MAX_ROUNDS = 12  # of a descent and its proof, at one penalty
 PROOF_ROOM = 8  # a proved gap is about twice the predicted decrease
+LEAST_AIM = 1e-16  # which leaves a score right to eight digits
 LEAST_SPARE = 24  # entries that a working set takes beyond those in use
 # The most that the squared terms of a score may exceed J by. Beyond, they cancel so far
 # that only a single fit's care keeps the promise.
@@ -40,13 +42,14 @@ class Stop(NamedTuple):
 
 
 class Paths:
-    """`tol` and `aim` are those of a `Tolerance`."""
+    """Each call of `descend` starts where the last one ended."""
 
     def __init__(
-        self, term: FoldTerm, lines: Lines, start: Floats, tol: float, aim: float
+        self, term: FoldTerm, lines: Lines, start: Floats, tolerance: Tolerance
     ) -> None:
         self._term, self._lines, self._theta = term, lines, start
-        self._tol, self._aim = tol, min(aim, tol / PROOF_ROOM)
+        self._tol = tolerance.tol
+        self._aim = min(max(tolerance.aim, LEAST_AIM), tolerance.tol / PROOF_ROOM)
         self._descents: NewtonDescents | None = None
         self._working = np.zeros(term.shape[1], dtype=bool)
         self._gradient: Floats | None = None  # of the loss, on all entries
@@ -56,16 +59,9 @@ class Paths:
         curves: list[list[float]] = [[] for _ in wanted]
         gaps, pending = np.full(len(wanted), np.inf), wanted.copy()
         for count in range(MAX_ROUNDS):
-            if not pending.any():
-                break
-            # On few rows, to learn that a set is short costs less than to choose it anew.
-            waits = self._descents and count == 0 and keeps_rows(self._descents.term)
-            if not self._descents or (
-                not waits and (self._wants_more(penalty) & pending).any()
+            if not (
+                pending.any() and (descents := self._cover(penalty, pending, count > 0))
             ):
-                self._working = self._chosen(penalty, wanted, is_short=count > 0)
-                self._descents = self._on_working_set(penalty.is_smooth)
-            if not (descents := self._descents):
                 break
             index = np.flatnonzero(self._working)
             own = penalty if descents.term is self._term else penalty.take(index)
@@ -132,6 +128,20 @@ class Paths:
             return np.zeros(len(self._theta), dtype=bool)
         return ((penalty.violation(self._gradient) > 0) & ~self._working).any(axis=(1, 2))
 
+    def _cover(
+        self, penalty: Penalties, pending: Array, has_tried: bool
+    ) -> NewtonDescents | None:
+        """Return descents on the entries that should move, as far as those are known."""
+        # On few rows, a spare entry costs little, and so does a set that proves short.
+        is_on_rows = bool(self._descents and keeps_rows(self._descents.term))
+        looks = has_tried or not is_on_rows
+        if not self._descents or (looks and (self._wants_more(penalty) & pending).any()):
+            self._working = self._chosen(
+                penalty, pending, has_tried, 2 if is_on_rows else 8
+            )
+            self._descents = self._on_working_set(penalty.is_smooth)
+        return self._descents
+
     def _on_working_set(self, is_smooth: bool) -> NewtonDescents | None:
         """Return descents on the working entries. None if they are too many."""
         term, theta = self._term, self._theta
@@ -140,33 +150,31 @@ class Paths:
         if keeps_rows(term):
             fits = np.count_nonzero(theta, axis=2).max() <= MAX_FACE
             return NewtonDescents(term, self._lines, theta, is_smooth) if fits else None
-        if not fits_together(term, len(theta), term.shape[1]):
+        if not fits_together(term, len(theta)):
             return None
         if term.data.loss.is_quadratic and not term.grams:
             term = term.expanded()
             self._term = term if self._working.all() else self._term
         return NewtonDescents(term, self._lines, theta, is_smooth)
 
-    def _chosen(self, penalty: Penalties, wanted: Array, is_short: bool) -> Array:
-        """Take the entries that are not zero, and those most likely to join them.
-
-        If the last set proved to be short, it is known which are waiting.
-        """
+    def _chosen(
+        self, penalty: Penalties, pending: Array, has_tried: bool, per_spare: int
+    ) -> Array:
+        """Take the entries that are not zero, and those most likely to join them."""
         term, theta = self._term, self._theta
         if penalty.is_smooth or keeps_all_entries(term):
             return np.ones(term.shape[1], dtype=bool)
         if self._gradient is None:
             self._gradient = term.function(self._lines.folds)(theta).gradient
         chosen = theta.any(axis=(0, 1)) | (term.entry_columns == term.data.rows.n_columns)
-        violation = penalty.violation(self._gradient)[wanted].max(axis=(0, 1))
+        violation = penalty.violation(self._gradient)[pending].max(axis=(0, 1))
         violation[chosen] = -np.inf
-        n_used, n_waiting = int(chosen.sum()), int(np.count_nonzero(violation > 0))
-        # Under a new penalty, few of those that seem to be waiting will join.
-        count = (
-            min(n_waiting if is_short else n_waiting // 4, n_used)
-            + n_used // (2 if self._descents and keeps_rows(self._descents.term) else 8)
-            + LEAST_SPARE
+        # Before a descent under a new penalty, few that seem to be waiting will join.
+        n_used, n_waiting = (
+            int(chosen.sum()),
+            int(np.sum(violation > 0)) // (1 if has_tried else 4),
         )
+        count = min(n_waiting, n_used) + n_used // per_spare + LEAST_SPARE
         if 3 * (n_used + count) > 2 * len(chosen):
             return np.ones_like(chosen)
         chosen[np.argpartition(-violation, count)[:count]] = True

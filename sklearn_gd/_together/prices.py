@@ -20,14 +20,18 @@ STEP_CALLS, LINE_CALLS = 2e-4, 1e-5
 PASSES_ALONE, FIT_CALLS = 20, 2e-3
 FACE_IN_STEPS = 1.0  # forming and factoring one, beside a step with its rounds
 MAX_FACE = 800  # a single fit solves larger ones sooner, by conjugate gradients
-LEAST_LEG = 5  # candidates: the first of a leg has no warm start
 # With this many rows for each entry, the folds' optima have a similar curvature.
 ROWS_PER_ENTRY = 20
 
 
-def fits_together(term: FoldTerm, n_lines: int, size: int) -> bool:
-    """Whether there is room for Hessians of this `size`."""
-    return max(n_lines, term.n_cells) * size**2 <= MAX_CELLS
+def lines_in_memory(term: FoldTerm) -> int:
+    """Return for how many lines there is room to keep θ and its like."""
+    return MAX_CELLS // (8 * term.shape[0] * term.shape[1])
+
+
+def fits_together(term: FoldTerm, n_lines: int) -> bool:
+    """Whether there is room for the Hessians of so many lines."""
+    return max(n_lines, term.n_cells) * term.shape[1] ** 2 <= MAX_CELLS
 
 
 def keeps_all_entries(term: FoldTerm) -> bool:
@@ -101,16 +105,16 @@ def keeps_grams(term: FoldTerm, n_candidates: int) -> bool:
     rows, width = term.data.rows, term.shape[1]
     return (
         term.data.loss.is_quadratic
-        and fits_together(term, len(term.shares), width)
+        and fits_together(term, len(term.shares))
         and (keeps_all_entries(term) or width < min(2 * rows.n_rows, 60 * n_candidates))
     )
 
 
 def folds_at_once(term: FoldTerm, is_smooth: bool) -> int:
     """Return how many folds should descend together, which may be none."""
-    n_folds, (n_parts, size) = len(term.shares), term.shape
+    n_folds, size = len(term.shares), term.shape[1]
     if not is_smooth:  # only a working set has a Hessian
-        return min(n_folds, MAX_CELLS // (8 * n_parts * size))
+        return min(n_folds, lines_in_memory(term))
     rows, loss = term.data.rows, term.data.loss
     together = factor_seconds(term)
     if not loss.is_quadratic:

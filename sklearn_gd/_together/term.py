@@ -149,7 +149,7 @@ class FoldTerm:
             z, change, before = np.split(scores, 3)
             change = loss.hessian_times(loss.curvature(before, y, np), change, np)
             excess, refused = dual_step(loss, z, y, change, np)
-            weights, gradient = _weights(block, shares), 0.0
+            weights, gradient = _weights(block, shares), np.zeros(0)
             if columns is not None:
                 change += loss.value_and_slope(z, y, np)[1]
                 gradient = _sums(block, change, weights)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -72,7 +72,9 @@ class TextbookDescents:
             return Point(theta, 0.0, gradient)
 
         if self._scales is None:
-            self._advance = partial(textbook.step, J, penalty, rates)
+            self._advance: Callable[[Point], Point] = partial(
+                textbook.step, J, penalty, rates
+            )
         else:
             mean, variance = self._scales[:, lines, None, :]
             shape = len(lines), -1, mean.shape[2]
