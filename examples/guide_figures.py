@@ -1,6 +1,7 @@
-"""Draw the pictures of docs/guide.md: python examples/guide_figures.py [FOLDER]."""
+"""Draw the pictures of the docs: python examples/guide_figures.py [FOLDER]."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,15 @@ from sklearn_gd import (
     AlphaTableDisplay,
     DescentPathDisplay,
     GDLinearRegression,
+    GDLinearRegressionCV,
     GDLogisticRegression,
     LossCurveDisplay,
+    PenaltyPathDisplay,
+    SearchDisplay,
     alpha_table,
     maximize,
     minimize,
+    penalty_path,
 )
 
 FOLDER = (
@@ -74,6 +79,17 @@ def minima(descent, ascent):
     hill = maximize(lambda x: 5 - bowl(x), -1, alpha=0.15)
     DescentPathDisplay.from_result(hill, lambda x: 5 - bowl(x), limits=(-1.5, 3), ax=ascent)
     ascent.set_title("Ascent")
+
+
+@picture(2)
+def searching(scores, coefficients):
+    X, y = load_diabetes(return_X_y=True)
+    search = GDLinearRegressionCV(l1="auto", select="1se").fit(X, y)
+    SearchDisplay.from_estimator(search, ax=scores)
+    scores.set_ylabel("Minus the squared error")
+    path = penalty_path(GDLinearRegression(), X, y, l1="auto")
+    path = replace(path, feature_names=load_diabetes().feature_names)
+    PenaltyPathDisplay.from_path(path, ax=coefficients)
 
 
 @picture(2)

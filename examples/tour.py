@@ -5,11 +5,22 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from sklearn_gd import (
+    GDLinearRegression,
+    GDLinearRegressionCV,
+    GDLogisticRegression,
+    GDLogisticRegressionCV,
+)
 
-for load, estimator, metric, alphas in [
-    (load_diabetes, GDLinearRegression(), "R²", [0.2, 0.3, 0.4]),
-    (load_breast_cancer, GDLogisticRegression(), "accuracy", [1.0, 3.0, 10.0]),
+for load, estimator, searcher, metric, alphas in [
+    (load_diabetes, GDLinearRegression(), GDLinearRegressionCV, "R²", [0.2, 0.3, 0.4]),
+    (
+        load_breast_cancer,
+        GDLogisticRegression(),
+        GDLogisticRegressionCV,
+        "accuracy",
+        [1.0, 3.0, 10.0],
+    ),
 ]:
     X, y = load(return_X_y=True)
     pipeline = Pipeline([("scale", StandardScaler()), ("model", estimator)]).fit(X, y)
@@ -33,3 +44,11 @@ for load, estimator, metric, alphas in [
     ):
         print(f"  alpha={alpha:<4g}  {metric} {score:.3f}  {-speed:5.0f} steps")
     print(f"  the grid search chose alpha={search.best_params_['model__alpha']:g}")
+
+    # The CV estimators do such searches far sooner, and can make a penalty's grid.
+    scaled = pipeline[0].transform(X)
+    for grid in ({"alpha": alphas}, {"l2": "auto"}, {"l1": "auto"}):
+        search = searcher(**grid).fit(scaled, y)
+        ((name, value),) = search.best_params_.items()
+        kept = (search.coef_ != 0).sum()
+        print(f"  {searcher.__name__} chose {name}={value:.3g}, with {kept} features")
