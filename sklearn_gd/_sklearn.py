@@ -64,6 +64,15 @@ def takes_weights(scorer: Any) -> bool:
     return "sample_weight" in signature(scorer).parameters
 
 
+def scorer_metadata(scorer: Any) -> list[str]:
+    """Return which of the weights and the groups a scorer is to be given."""
+    requests = {}
+    if get_config()["enable_metadata_routing"] and isinstance(scorer, MetricScorer):
+        requests = scorer.get_metadata_routing().score.requests
+    is_weighted = takes_weights(scorer) and requests.get("sample_weight") is not False
+    return ["sample_weight"] * is_weighted + ["groups"] * (requests.get("groups") is True)
+
+
 def callbacks_of(estimator: Any) -> Any:
     """Return the callbacks that were set on an estimator or handed down to it."""
     return getattr(estimator, "_skl_callbacks", ())

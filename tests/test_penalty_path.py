@@ -147,6 +147,16 @@ def test_the_search_display_has_a_curve_for_each_other_setting(params, labels):
         assert text.startswith(start)
 
 
+@pytest.mark.parametrize("alpha", [["auto"], [0.5, "auto"]])
+def test_the_automatic_rate_is_drawn_after_the_numbers(alpha):
+    display = SearchDisplay.from_estimator(searcher("linear", alpha).fit(*make("linear")))
+    assert legend(display)[-1] == "chosen: alpha = auto"
+    assert [tick.get_text() for tick in display.ax_.get_xticklabels()] == list(
+        map(str, alpha)
+    )
+    assert display.choice_.get_xdata() == display.ax_.get_xticks()[-1]
+
+
 def test_what_the_search_display_refuses():
     with pytest.raises(NotFittedError):
         SearchDisplay.from_estimator(searcher("linear"))

@@ -5,6 +5,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +15,7 @@ from sklearn.callback import ProgressBar
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -132,6 +134,58 @@ def test_an_unfinished_rate_wins_only_if_tol_is_zero(rng):
     assert search.set_params(tol=0).fit(X, y).best_params_ == {"alpha": 1e-5}
 
 
+def test_one_rate_that_is_too_slow_leaves_the_choice_to_the_scores():
+    X, y = load_breast_cancer(return_X_y=True)
+    search = searcher("binary", 0.1, l2=[1000, 1], max_iter=1000)
+    with pytest.warns(ConvergenceWarning, match="refit.*too slow"):
+        assert search.fit(scale(X), y).best_params_ == {"l2": 1}
+    with pytest.warns(
+        ConvergenceWarning, match=r"did not converge at {'alpha': 0.1, 'l2': 1}"
+    ):
+        assert (
+            search.set_params(alpha=[0.01, 0.1]).fit(scale(X), y).best_params_["l2"] == 1000
+        )
+
+
+def test_a_scorers_warnings_become_one():
+    X, y = make("linear")
+    with pytest.warns(
+        UserWarning, match="scorer warned: Precision is ill-defined"
+    ) as caught:
+        searcher("binary", l2=[1e4, 1e5], scoring="precision").fit(X, y > 3)
+    assert len(caught) == 1
+
+
+def test_a_metric_gets_the_users_series_and_what_it_requests(rng):
+    (X, y), weight, groups = make("linear"), rng.uniform(size=300), np.arange(300) % 4
+
+    def worst_group(truth, predicted, groups, sample_weight=None):
+        assert sample_weight is None
+        return -(truth - predicted).abs().groupby(groups).mean().max()
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        scoring = make_scorer(worst_group).set_score_request(
+            groups=True, sample_weight=False
+        )
+        search = searcher("linear", l2=[9], cv=GroupKFold(2), scoring=scoring)
+        search.fit(X, pd.Series(y), weight, groups)
+    for score, (train, test) in zip(
+        split_scores(search), GroupKFold(2).split(X, y, groups), strict=True
+    ):
+        model = estimator("linear", l2=9).fit(X[train], y[train], weight[train])
+        assert score == pytest.approx(
+            worst_group(pd.Series(y[test]), model.predict(X[test]), groups[test])
+        )
+
+
+@pytest.mark.parametrize("scoring", [None, "r2"])
+def test_a_test_fold_of_no_weight_is_left_out(scoring):
+    with pytest.warns(UserWarning, match="splits with no score: 0"):
+        searcher("linear", l2=[1], scoring=scoring).fit(
+            *make("linear"), np.arange(300) >= 60
+        )
+
+
 def test_a_rate_that_diverges_fails_alone():
     X, y = load_diabetes(return_X_y=True)
     search = searcher("linear", [0.3, 1, 1e300]).fit(scale(X), y)
@@ -239,6 +293,8 @@ def test_groups_and_weights_are_routed_through_a_nested_search(inner, rng):
         search.fit(X[train], y[train], weight[train], given)
         expected.append(search.score(X[test], y[test], weight[test]))
     with sklearn.config_context(enable_metadata_routing=True):
+        if isinstance(inner, KFold):
+            search.set_fit_request(groups=False)
         search.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         params = {"groups": groups, "sample_weight": weight}
         scores = cross_val_score(

@@ -43,7 +43,8 @@ def final_step(estimator: Any, X: Any, y: Any) -> FinalStep:
         name = estimator._plain.__name__
         raise TypeError(
             f"Expected {name}, not {type(estimator).__name__}. For the model that a search "
-            f"chose, pass {name}(**search.best_params_), with any other parameters."
+            f"chose, pass {name}(**search.best_params_), with any other parameters, "
+            "and l2=0 if l1 alone was searched."
         )
     if not isinstance(estimator, GDEstimator):
         raise TypeError(

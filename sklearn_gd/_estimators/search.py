@@ -9,11 +9,9 @@ from numbers import Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import LeaveOneOut, check_cv
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._descent.loop import Outcome
@@ -130,15 +128,8 @@ class GDSearch(GDEstimator):
         labels, groups = data.labels_at(slice(None)), data.targets.groups
         cv = _default_folds(data) if self.cv is None else self.cv
         cv = check_cv(cv, labels, classifier=self._labelled)
-        if get_config()["enable_metadata_routing"] and not (
-            get_routing_for_object(cv).consumes("split", ["groups"])
-        ):
-            groups = None  # they were meant for an outer splitter
-        rows = (
-            X
-            if is_plain
-            else np.broadcast_to(0.0, (len(labels), data.prepared.shape[1] - 1))
-        )
+        shape = len(labels), data.template.shape[1]
+        rows = X if is_plain else np.broadcast_to(0.0, shape)  # for the splitter to count
         scoring = self._default_scoring if self.scoring is None else self.scoring
         fitter = self._fitter(data)
         scorer = Scorer(
@@ -187,15 +178,22 @@ class GDSearch(GDEstimator):
     def _unfinished(self, results: Results) -> list[str]:
         """Describe the fits that fell short, unless they are rates that lost for it."""
         table, best = self.cv_results_, self.best_index_
-        if results.is_unfinished[best]:
+        if results.is_outrun[best]:
             return ["No rate converged on every split, so the best score chose among them."]
-        short = [
-            f"{params} ({outcome})"
-            for candidate, params, outcome in zip(
-                results.candidates, table["params"], table["outcome"], strict=True
-            )
-            if outcome != Outcome.CONVERGED.value and isinstance(candidate.alpha, str)
-        ]
+        settled = {
+            c[1:]
+            for c, lost in zip(results.candidates, results.is_unfinished, strict=True)
+            if not lost
+        }
+        short = []
+        for i, candidate in enumerate(results.candidates):
+            if candidate.alpha == "auto":
+                is_short = table["outcome"][i] != Outcome.CONVERGED.value
+            else:  # a penalty that no rate converged for may have been the best
+                is_short = (
+                    candidate[1:] not in settled and results.means[i] >= results.means[best]
+                )
+            short += [f"{table['params'][i]} ({table['outcome'][i]})"] * bool(is_short)
         return [
             f"On some splits, fits did not converge at {describe(short)}. They were "
             "scored where they stopped. A stronger penalty or a larger max_iter may help."
@@ -237,6 +235,8 @@ def _on_scores(results: Results, scorer: Scorer) -> list[str]:
         )
     elif scorer.error:
         remarks.append(f"Some candidates have no score. {_why_unscored(scorer)}")
+    if scorer.warning:
+        remarks.append(f"The scorer warned: {scorer.warning}")
     if scorer.ignores_weights:
         remarks.append("The scorer takes no sample_weight, so the scores are unweighted.")
     return remarks

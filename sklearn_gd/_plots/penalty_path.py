@@ -66,7 +66,7 @@ class PenaltyPathDisplay(Display):
             kind = "Class" if hasattr(path.models[0], "classes_") else "Output"
             ax.set_title(f"{kind} {target}", **PLAIN_TEXT)
         if named:
-            plain_legend(ax, named, fontsize="small")
+            plain_legend(ax, named, fontsize="small", ncols=2, columnspacing=1)
         return self
 
     @classmethod

@@ -55,6 +55,9 @@ class SearchDisplay(Display):
         params, means = table["params"], table["mean_test_score"]
         parameter = _checked(parameter, params)
         x = np.array([np.nan if p[parameter] == "auto" else p[parameter] for p in params])
+        if np.isnan(x).any():  # "auto" has no place among the rates, so it goes after them
+            last = 10 * np.nanmax([*x, 0.0]) or 1.0
+            x = np.nan_to_num(x, nan=last)
         scores = np.array([v for key, v in table.items() if key.startswith("split")]).T
         errors = standard_errors(scores[:, ~np.isnan(scores).all(axis=0)])
 
@@ -79,6 +82,9 @@ class SearchDisplay(Display):
         )
         plain_legend(ax, [*entries, (f"chosen: {chosen}", self.choice_)], fontsize="small")
         strength_axis(ax, parameter, x)
+        if any(p[parameter] == "auto" for p in params):
+            ticks = [tick for tick in np.unique(x) if tick != last]
+            ax.set_xticks([*ticks, last], [*map(_short, ticks), "auto"])
         ax.set_ylabel(f"{self.score_name}, ± one standard error", **PLAIN_TEXT)
         return self
 

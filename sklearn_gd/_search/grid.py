@@ -62,7 +62,7 @@ class Axis(NamedTuple):
     def given(cls, name: str, values: Any) -> Axis:
         """Check a value or a list of them."""
         if isinstance(values, str) or not np.iterable(values):
-            return cls([values], False)
+            return cls([values.item() if isinstance(values, np.ndarray) else values], False)
         values = [v.item() if isinstance(v, np.generic) else v for v in values]
         least = (
             "positive numbers or 'auto'" if name == "alpha" else "numbers of zero or more"

@@ -89,6 +89,11 @@ class Results:
         )
 
     @cached_property
+    def is_outrun(self) -> Array:
+        """Marks those of them that lose for it, which a rate that has no rival does not."""
+        return self.is_unfinished & (len({c.alpha for c in self.candidates}) > 1)
+
+    @cached_property
     def ranks(self) -> Array:
         """Rates that converged under one penalty reached one model, so their scores tie."""
         score, steps = self.means.copy(), self._mean_of("n_steps")
@@ -104,7 +109,7 @@ class Results:
                 score[tied].max(),
                 steps[tied] - steps[tied].min(),
             )
-        tiers = np.where(np.isnan(score), 2, self.is_unfinished)
+        tiers = np.where(np.isnan(score), 2, self.is_outrun)
         keys = list(
             zip(
                 tiers.tolist(),
@@ -124,9 +129,7 @@ class Results:
         if select == "best" or self.is_scored.sum() < 2:
             return best
         is_near = self.means >= self.means[best] - standard_errors(self._scored)[best]
-        near = np.flatnonzero(
-            is_near & (self.is_unfinished <= self.is_unfinished[best])
-        ).tolist()
+        near = np.flatnonzero(is_near & (self.is_outrun <= self.is_outrun[best])).tolist()
         return max(
             near, key=lambda i: (*self.candidates[i][1:], -self.ranks[i]), default=best
         )
