@@ -22,7 +22,7 @@ KINDS = "l2", "l1", "elastic net", "alpha"
 RATES, RATE_STEPS = [0.001, 0.01, 0.1, 1, 10], 1000
 IMPORT_SECONDS = 4  # that a rival may take before its first search
 WORSE_CHOICE = 1e-3  # in mean score, past which a search was too sloppy to count
-GIVE_UP, MAX_SECONDS = 20, 30  # a rival is stopped at this multiple of our time, or here
+GIVE_UP, MAX_SECONDS = 15, 20  # a rival is stopped at this multiple of our time, or here
 
 
 @dataclass

@@ -140,7 +140,7 @@ def test_one_rate_that_is_too_slow_leaves_the_choice_to_the_scores():
     with pytest.warns(ConvergenceWarning, match="refit.*too slow"):
         assert search.fit(scale(X), y).best_params_ == {"l2": 1}
     with pytest.warns(
-        ConvergenceWarning, match=r"did not converge at {'alpha': 0.1, 'l2': 1}"
+        ConvergenceWarning, match=r"did not converge at .*{'alpha': 0.1, 'l2': 1}"
     ):
         assert (
             search.set_params(alpha=[0.01, 0.1]).fit(scale(X), y).best_params_["l2"] == 1000
