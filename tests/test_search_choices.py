@@ -11,7 +11,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
@@ -303,7 +303,7 @@ def test_groups_and_weights_are_routed_through_a_nested_search(inner, rng):
     assert_allclose(scores, expected)
 
 
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self):
         self.events = []
 
