@@ -149,12 +149,16 @@ def catalogue(folder, size):
     return {name: case for name, case in cases.items() if case[0]}
 
 
+def ratio(value):
+    return f"{value:.1f}x" if value >= 1 else f"{value:.2f}x"
+
+
 def summary(rows):
     """Tabulate the ratios. One that no rival reached in time is a lower bound."""
     kinds = [kind for kind in KINDS if any(row["kind"] == kind for row in rows)]
     cells = {
         (row["name"], row["kind"]): f"{'' if row['rival'] else '> '}"
-        f"{row['theirs'] / row['ours']:.1f}x ({row['ours']:.2g} s)"
+        f"{ratio(row['theirs'] / row['ours'])} ({row['ours']:.2g} s)"
         for row in rows
     }
     lines = [["Data", *kinds], ["---"] * (1 + len(kinds))]
@@ -163,7 +167,7 @@ def summary(rows):
     ratios = [
         [r["theirs"] / r["ours"] for r in rows if r["kind"] == kind] for kind in kinds
     ]
-    lines.append(["Geometric mean", *(f"{np.exp(np.log(r).mean()):.1f}x" for r in ratios)])
+    lines.append(["Geometric mean", *(ratio(np.exp(np.log(r).mean())) for r in ratios)])
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
