@@ -14,9 +14,8 @@ import numpy as np
 from sklearn_gd._types import Array
 
 MAX_SPLITS = 20  # in a group
-SPARE_CELLS = (
-    2  # beyond one for each split: a time series has its start, and what is unused
-)
+# Beyond one for each split: a time series has its start, and what is unused.
+SPARE_CELLS = 2
 
 
 class Splits(NamedTuple):

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_gd._curvature.active_set import MAX_SOLVES
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.penalty import Penalties
 from sklearn_gd._together.faces import Faces
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 25  # the descent goes on from an unfinished solve
-MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that turn back
 SHORTER_STEP = 0.3  # which is tried before the longest that stops no entry
 ROUNDING = 8 * EPS  # of a gradient, for each unit of the terms in it
 

@@ -66,7 +66,7 @@ class TextbookDescents:
         loss = self._term.function(self._folds[lines])
 
         def J(theta: Floats) -> Point:
-            """The lines' total. It is not their concern if one of them overflows."""
+            """Keep the values from the loop, which would stop all if one overflowed."""
             theta, values, gradient = textbook.cost(loss, penalty, theta)
             self._values = np.add.reduce(values, axis=1)
             return Point(theta, 0.0, gradient)
