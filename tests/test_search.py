@@ -443,3 +443,15 @@ def test_leave_one_out_makes_no_fit_for_a_row(shape, monkeypatch):
 )
 def test_leave_one_out_of_anything_else(kind, params):
     assert_as_defined(searcher(kind, **params, cv=LeaveOneOut()), *make(kind, 25, 3))
+
+
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_rates_on_wide_rows_with_no_penalty(has_twins, rng):
+    X, y = rng.normal(size=(24, 200)), rng.normal(size=24)
+    X -= X.mean(axis=0)
+    if has_twins:  # with different targets, so that no fit is exact
+        X[12:] = X[:12]
+    search = searcher("linear", alpha=[0.01, 0.03], cv=KFold(3), tol=1e-6)
+    reference = by_definition(search.fit(X, y), X, y)
+    assert_allclose(split_scores(search), split_scores(reference), rtol=1e-8)
+    assert list(search.cv_results_["outcome"]) == ["converged"] * 2

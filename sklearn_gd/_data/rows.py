@@ -19,6 +19,8 @@ Transform: TypeAlias = Callable[[Block], Block]
 
 # Up to this many values, a converted copy is cheaper than converting on every pass.
 COPY_LIMIT = 1 << 21
+# Up to this many sparse values, the calls for more blocks cost more than threads save.
+ONE_BLOCK = 1 << 18
 
 # A sample takes short runs of rows, which are quick to read in either memory order.
 RUN_LENGTH = 16
@@ -95,6 +97,9 @@ class Rows:
         if self.is_sparse:
             (n_values,) = rows.reduce(lambda block: (block.X.n_values,))
             rows = replace(rows, n_values=n_values)
+            if rows.in_memory and n_values <= ONE_BLOCK:
+                whole = [rows.gather(rows.n_rows)]
+                rows = replace(rows, pieces=LocalPieces(whole, rows.pieces.threads))
         return rows
 
     def labelled(self, cells: list[Array]) -> Rows:

@@ -10,24 +10,35 @@ from scipy import sparse
 from sklearn_gd._data.matrix import BLOCK_BYTES, SPARSE_SLOWDOWN, Matrix, bordered
 from sklearn_gd._types import Array, Floats
 
+FEW_LINES = 3  # SciPy multiplies so few vectors sooner one by one
+
 
 class SparseMatrix(Matrix):
     """Rows of a CSR array."""
 
-    __slots__ = ()
+    __slots__ = ("_transposed",)
     is_sparse = True
+
+    def __init__(self, values: Array) -> None:
+        super().__init__(values)
+        self._transposed = values.T  # a view, but SciPy takes a short product's time for it
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Array]]:
+        return type(self), (self.values,)
 
     @property
     def n_values(self) -> int:
         return int(self.values.nnz)
 
     def times(self, theta: Floats) -> Array:
+        if len(theta) <= FEW_LINES:
+            return np.array([self.values @ line[:-1] + line[-1] for line in theta])
         return np.add((self.values @ theta[:, :-1].T).T, theta[:, -1:], order="C")
 
     scores = times  # to pick out columns would cost more than the product
 
     def sums(self, factors: Array) -> Floats:
-        return self._with_intercept((self.values.T @ factors.T).T, factors)
+        return self._with_intercept((self._transposed @ factors.T).T, factors)
 
     def square_sums(self, factors: Array) -> Floats:
         # Unlike squaring the stored values, this is right for duplicate entries.

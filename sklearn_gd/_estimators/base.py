@@ -242,8 +242,8 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         return Regularization(1.0, 1.0, 0.0 if self.positive else -np.inf)
 
     def _regularization(self, prepared: PreparedData) -> Regularization:
-        (_, l1, l2), total = self._chosen, prepared.total_weight
-        return self._unit_penalty(prepared).scaled(l2 / total, l1 / total)
+        _, l1, l2 = self._chosen
+        return self._unit_penalty(prepared).scaled(l2, l1, prepared.total_weight)
 
     def _fitter(self, data: TrainingSet) -> Fitter:
         """Return the means to fit this data under other rates and strengths."""

@@ -32,8 +32,9 @@ class Regularization(NamedTuple):
             line[:-1] = values if kept is None or np.isscalar(values) else values[kept]
         return Penalty(entries)
 
-    def scaled(self, l2: float, l1: float) -> Regularization:
-        """Multiply the two strengths by these."""
+    def scaled(self, l2: float, l1: float, total_weight: float) -> Regularization:
+        """Multiply the two strengths by these, which are for rows of that total weight."""
+        l2, l1 = l2 / total_weight, l1 / total_weight
         return Regularization(self.l2 * l2, self.l1 * l1, self.lower, self.upper)
 
     def project(self, theta: Floats) -> None:

@@ -53,8 +53,7 @@ class Fitter:
         self, prepared: PreparedData, candidate: Candidate
     ) -> Regularization:
         """Return a candidate's penalty on these rows."""
-        total = prepared.total_weight
-        return self.unit.scaled(candidate.l2 / total, candidate.l1 / total)
+        return self.unit.scaled(candidate.l2, candidate.l1, prepared.total_weight)
 
     def is_accelerated(self, candidate: Candidate) -> bool:
         """Whether only the optimum matters, and not the way there."""
@@ -72,12 +71,13 @@ class Fitter:
     def in_span(self, candidate: Candidate) -> bool:
         """Whether a basis of the rows is smaller than X, and can stand in for it."""
         # Plain gradient steps from zero are the same in any orthonormal basis.
-        is_alike = self.is_accelerated(candidate) or (
+        is_plain = (
             self.settings(candidate.alpha).direction == "gradient" and self._starts_at_zero
         )
-        if not (is_alike and candidate.l2 and self.is_smooth(candidate) and self._span):
+        is_alike = is_plain or (self.is_accelerated(candidate) and candidate.l2)
+        if not (is_alike and self.is_smooth(candidate) and (span := self._span)):
             return False
-        return candidate.l2 >= self._span.least_l2
+        return candidate.l2 >= span.least_l2 or (is_plain and span.has_independent_rows)
 
     def by_basis(self, paths: list[Path]) -> Iterator[tuple[Fitter, list[Path]]]:
         """Share the candidates between a fitter in the span of the rows, and this one."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.whitening import Cholesky
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.kernel import Kernel
@@ -24,6 +25,7 @@ MAX_ROWS, MIN_ASPECT = 2800, 1.5
 JITTER = 8 * EPS
 # That acts as more l2, and may be this share of it. J suffers the square of the share.
 MAX_JITTER_SHARE = 1e-5
+LEAST_PIVOT = 1e-4  # of rows that are independent far beyond the jitter
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,13 @@ class RowSpan:
         largest = data.prepared.weight_unit * float(block.weighted(jitter).max())
         small, least_l2 = data.with_features(Matrix(root)), largest / MAX_JITTER_SHARE / l2
         return cls(small, Regularization(l2), least_l2, block.X, root)
+
+    @cached_property
+    def has_independent_rows(self) -> bool:
+        """Whether any targets can be fitted exactly, so that the jitter helps no fit."""
+        kernel = self._root @ self._root.T
+        kernel += self.data.prepared.fit_intercept * kernel.diagonal().mean()
+        return Cholesky.of(kernel, LEAST_PIVOT) is not None
 
     def coefficients(self, thetas: Floats) -> Floats:
         """Convert a stack of θ to the user's columns."""

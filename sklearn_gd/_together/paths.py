@@ -15,8 +15,7 @@ from sklearn_gd._solvers.convergence import Tolerance
 from sklearn_gd._together.hessians import Lines
 from sklearn_gd._together.newton import NewtonDescents
 from sklearn_gd._together.prices import (
-    MAX_FACE,
-    fits_together,
+    is_better_alone,
     keeps_all_entries,
     keeps_rows,
 )
@@ -147,12 +146,9 @@ class Paths:
         term, theta = self._term, self._theta
         if not self._working.all():
             term, theta = term.narrowed(self._working), theta[..., self._working]
-        if keeps_rows(term):
-            fits = np.count_nonzero(theta, axis=2).max() <= MAX_FACE
-            return NewtonDescents(term, self._lines, theta, is_smooth) if fits else None
-        if not fits_together(term, len(theta)):
+        if is_better_alone(term, theta):
             return None
-        if term.data.loss.is_quadratic and not term.grams:
+        if term.data.loss.is_quadratic and not (term.grams or keeps_rows(term)):
             term = term.expanded()
             self._term = term if self._working.all() else self._term
         return NewtonDescents(term, self._lines, theta, is_smooth)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from sklearn_gd._curvature.prices import (
     PRODUCT,
     READ,
@@ -11,6 +13,7 @@ from sklearn_gd._curvature.prices import (
     pass_seconds,
 )
 from sklearn_gd._together.term import FoldTerm
+from sklearn_gd._types import Floats
 
 MAX_CELLS = 1 << 23  # of all the lines' Hessians, or of their θ: 64 MB
 ALL_ENTRIES = 128  # so few cost less to keep than to pick out
@@ -19,7 +22,9 @@ STEP_CALLS, LINE_CALLS = 2e-4, 1e-5
 # A warm start of a single fit takes about this many passes, and seconds of calls.
 PASSES_ALONE, FIT_CALLS = 20, 2e-3
 FACE_IN_STEPS = 1.0  # forming and factoring one, beside a step with its rounds
-MAX_FACE = 800  # a single fit solves larger ones sooner, by conjugate gradients
+MAX_FACTORED = 800  # a single fit solves a larger face sooner, by conjugate gradients
+# With an L1 term on sparse rows: a line's factorisations, or a single fit's work instead.
+FACTORS_PER_FIT, SPARSE_PASSES_ALONE, SPARSE_FIT_CALLS = 3, 60, 1e-2
 # With this many rows for each entry, the folds' optima have a similar curvature.
 ROWS_PER_ENTRY = 20
 
@@ -45,6 +50,18 @@ def keeps_rows(term: FoldTerm) -> bool:
     if term.columns is None or term.grams or rows.is_sparse or not rows.in_memory:
         return False
     return size > ALL_ENTRIES and rows.n_values < min(2 * size**2, MAX_CELLS // 4)
+
+
+def is_better_alone(term: FoldTerm, theta: Floats) -> bool:
+    """Whether lines at θ on this working set should be left to single fits."""
+    if keeps_rows(term):
+        return bool(np.count_nonzero(theta, axis=2).max() > MAX_FACTORED)
+    rows = term.data.rows
+    if rows.is_sparse and term.columns is not None and not term.grams:
+        alone = SPARSE_FIT_CALLS + SPARSE_PASSES_ALONE * pass_seconds(rows, term.data.loss)
+        if hessian_seconds(term) + FACTORS_PER_FIT * factor_seconds(term) > alone:
+            return True
+    return not fits_together(term, len(theta))
 
 
 def shares_hessians(term: FoldTerm) -> bool:
