@@ -8,6 +8,8 @@ from sklearn_gd._estimators.cross_validated import (
 )
 from sklearn_gd._estimators.linear import GDLinearRegression
 from sklearn_gd._estimators.logistic import GDLogisticRegression
+from sklearn_gd._inference.api import coef_table
+from sklearn_gd._inference.table import CoefTable
 from sklearn_gd._minimize.api import maximize, minimize
 from sklearn_gd._penalty_path import PenaltyPath, penalty_path
 from sklearn_gd._plots.alpha_table import AlphaTableDisplay
@@ -20,6 +22,7 @@ __all__ = [
     "AlphaTable",
     "AlphaTableDisplay",
     "AlphaTrial",
+    "CoefTable",
     "DescentPathDisplay",
     "DivergenceError",
     "GDLinearRegression",
@@ -31,6 +34,7 @@ __all__ = [
     "PenaltyPathDisplay",
     "SearchDisplay",
     "alpha_table",
+    "coef_table",
     "maximize",
     "minimize",
     "penalty_path",

@@ -54,10 +54,15 @@ class ActiveSet:
         self.decrease: float = -penalty.l1_change(start, self.move)
         #: The quadratic's gradient after the move.
         self.gradient = self._first_gradient = gradient
-        self._x, self._measured_at = start + self.move, self.move
+        self._x, self._measured_at = penalty.project(start + self.move), self.move
         self._least_gain: float | None = None
         self._flat_penalty = None if flat is None else penalty.take(flat[0])
         self._find_face()
+
+    @property
+    def landing(self) -> Floats:
+        """The move, such that a projection then meets the bounds exactly."""
+        return self._penalty.landing(self._start, self.move, self._x)
 
     def solve_exactly(self, faces: MatrixFaces) -> None:
         """Take plain rounds while they go well, and then turn to stronger means."""

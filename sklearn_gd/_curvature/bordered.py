@@ -12,7 +12,21 @@ import numpy as np
 
 from sklearn_gd._curvature.hessian import Hessian, whiten_hessian
 from sklearn_gd._curvature.whitening import Triangle
+from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._types import Array, Floats
+
+MAX_EXEMPT = 128
+
+
+def exempt_border(penalty: Penalty) -> Array:
+    """Mark the intercept, and any few features that a penalty on the rest exempts.
+
+    A proof needs their gradient to be zero, which only an exact solve gives quickly.
+    """
+    border = penalty.is_exempt & ~penalty.is_fixed
+    if penalty.is_free or np.count_nonzero(border) > MAX_EXEMPT:
+        border[:-1] = False
+    return border
 
 
 class Bordered:

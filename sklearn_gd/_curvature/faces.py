@@ -141,15 +141,15 @@ class RootFaces(Faces):
 class ProductFaces(Faces):
     """A Hessian known by its products, each a pass over the working columns."""
 
-    def __init__(self, hessian: Hessian, intercepts: Array, thorough: bool) -> None:
+    def __init__(self, hessian: Hessian, exempt: Array, thorough: bool) -> None:
         self._hessian = hessian = hessian.stored()
         self.diagonal = hessian.diagonal()
         require_range(hessian.data, self.diagonal)
         self._noise = hessian.noise(self.diagonal)
         n_outsized = int(np.sum(self.diagonal > OUTSIZED * np.median(self.diagonal)))
         n_border = THOROUGH_BORDER if thorough else min(n_outsized, MAX_BORDER)
-        self.border = intercepts.copy()
-        self.border[np.argsort(np.where(intercepts, 0, -self.diagonal))[:n_border]] = True
+        self.border = exempt.copy()
+        self.border[np.argsort(np.where(exempt, 0, -self.diagonal))[:n_border]] = True
         self._inverse = Bordered.on(hessian, self.border, self.diagonal)
 
     def times(self, vector: Floats) -> Floats:

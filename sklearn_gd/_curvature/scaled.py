@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sklearn_gd._curvature.bordered import Bordered
+from sklearn_gd._curvature.bordered import Bordered, exempt_border
 from sklearn_gd._curvature.conjugate_gradients import Operator
 from sklearn_gd._curvature.hessian import Hessian, require_range
 from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
@@ -20,7 +20,7 @@ class Scaler:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._chosen = np.arange(objective.data.shape[1]) == objective.data.rows.n_columns
+        self._chosen = exempt_border(objective.penalty)
 
     def __call__(
         self, n_border: int, common: bool, by_line: bool, point: Point
@@ -40,11 +40,12 @@ class Scaler:
             # points along a direction that scaling left flat.
             lingering = np.square(point.gradient).sum(axis=0) / np.maximum(diagonal, 1e-300)
             for urgency in (diagonal, lingering):
-                count = n_border - np.count_nonzero(self._chosen[:-1])
+                count = max(n_border - int(self._chosen[:-1].sum()), 0)
                 count = (count + 1) // 2 if urgency is diagonal else count
                 self._chosen[
                     np.argsort(np.where(self._chosen, np.inf, -urgency))[:count]
                 ] = True
+        if self._chosen[:-1].any():
             inverse = Bordered.on(hessian, self._chosen, diagonal)
         solve: Operator = inverse.solve
         if by_line:

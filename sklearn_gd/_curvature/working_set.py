@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_gd._curvature.active_set import ActiveSet
+from sklearn_gd._curvature.bordered import exempt_border
 from sklearn_gd._curvature.faces import MatrixFaces, ProductFaces
 from sklearn_gd._curvature.gap import Minimum, Proof, Slack, duality_gap, gap_at_rest
 from sklearn_gd._curvature.hessian import exact_hessian
@@ -74,7 +75,8 @@ class WorkingSetModel(Model):
         ):
             self._faces = MatrixFaces(hessian, precision)
         else:
-            self._faces = ProductFaces(hessian, columns == rows.n_columns, thorough)
+            border = exempt_border(objective.penalty)[columns]
+            self._faces = ProductFaces(hessian, border, thorough)
         if source is objective.data:  # the next model is the thorough one
             is_matrix = isinstance(self._faces, MatrixFaces)
             self.upgrade_seconds = np.inf if is_matrix else 2 * face_seconds(rows, size)
@@ -107,7 +109,7 @@ class WorkingSetModel(Model):
                 search.solve_exactly(faces)
             else:
                 search.solve_by_products(faces, least_gain)
-            move[lines][chosen], remaining[lines][chosen] = search.move, search.gradient
+            move[lines][chosen], remaining[lines][chosen] = search.landing, search.gradient
             decrease += search.decrease
         seconds = (faces.n_products - before) * self._product_seconds
         return Minimum(move, decrease, self._working, remaining, seconds)
@@ -205,7 +207,8 @@ def border_proof(
 def _choose(objective: Objective, point: Point) -> Array:
     """Take the coefficients that are not zero, and those most likely to join them."""
     data, penalty = objective
-    violation, in_use = penalty.violation(point.gradient)[:, :-1], point.theta[:, :-1] != 0
+    violation = penalty.violation(point.gradient)[:, :-1]
+    in_use = ((point.theta != 0) | ~penalty.rests_at_zero)[:, :-1]
     working = np.ones(point.theta.shape, dtype=bool)
     n_used = int(np.count_nonzero(in_use))
     n_waiting = int(np.count_nonzero((violation > 0) & ~in_use))

@@ -46,6 +46,11 @@ class Block:
         )
         return Block(X, y, weight, curvature, self.cell)
 
+    def on_host(self) -> Block:
+        """Return the block in main memory."""
+        X = self.X
+        return self if X.xp is np else self._with(Matrix(X.to_array()), X.fetch)
+
     def view(self, rows: slice) -> Block:
         """Return a run of rows, without copying."""
         return self._with(self.X.view(rows), lambda values: values[..., rows])

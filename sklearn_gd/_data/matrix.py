@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_gd._types import Array, Floats
 
@@ -115,6 +116,19 @@ class Matrix:
             root, total = xp.astype(xp.sqrt(factor), dtype), self.total(factor)
             scaled *= root[:, None]
         return bordered(self.fetch(scaled.T @ scaled), self.fetch(root @ scaled), total)
+
+    def outer(self, factors: Floats) -> Self:
+        """Return X and the ones, times each line of `factors` in turn, side by side."""
+        terms = np.empty((self.shape[0], len(factors), self.shape[1] + 1))
+        np.multiply(self.values[:, None, :], factors.T[..., None], out=terms[..., :-1])
+        terms[..., -1] = factors.T
+        return self.like(terms.reshape(len(terms), -1))
+
+    def grouped(self, groups: Array, n_groups: int) -> Self:
+        """Return the sum of the rows in each group."""
+        count = len(groups)
+        members = np.ones(count), groups, np.arange(count + 1)
+        return self.like(sparse.csc_array(members, (n_groups, count)).tocsr() @ self.values)
 
     def converted(self, single: bool) -> Matrix:
         """Return the matrix in floating point, copying only if it is not so already."""

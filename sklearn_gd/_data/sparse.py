@@ -64,6 +64,11 @@ class SparseMatrix(Matrix):
         scaled = sparse.diags_array(factor) @ X
         return bordered((X.T @ scaled).toarray(), factor @ X, factor.sum())
 
+    def outer(self, factors: Floats) -> Self:
+        ones = sparse.csr_array(np.ones((self.shape[0], 1)))
+        X = sparse.hstack([self.values, ones], "csr")
+        return self.like(sparse.hstack([sparse.diags_array(f) @ X for f in factors], "csr"))
+
     def converted(self, single: bool) -> Self:
         X, dtype = self.values, np.float32 if single else np.float64
         if dtype == X.dtype:

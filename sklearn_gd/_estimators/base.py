@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from scipy.optimize import Bounds
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -20,6 +21,7 @@ from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._estimators.messages import FOREIGN_PARAMETERS, complaint
 from sklearn_gd._estimators.model import LinearModelMixin
 from sklearn_gd._estimators.progress import Progress
+from sklearn_gd._input.constraints import Features, unit_penalty
 from sklearn_gd._input.features import is_dask, is_on_device, on_host
 from sklearn_gd._input.training_set import Recipe, TrainingSet, read_training_set
 from sklearn_gd._objective.losses.base import Loss
@@ -55,6 +57,8 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         "l2": [Interval(Real, 0, None, closed="left")],
         "l1": [Interval(Real, 0, None, closed="left")],
         "positive": ["boolean"],
+        "penalty_factor": ["array-like", dict, None],
+        "bounds": ["array-like", dict, Bounds, None],
         "fit_intercept": ["boolean"],
         "direction": [StrOptions({"auto", "gradient", "scaled", "accelerated"})],
         "init": [StrOptions({"zeros", "random"})],
@@ -71,6 +75,8 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
     l2: float
     l1: float
     positive: bool
+    penalty_factor: Any = None  # these two defaults serve the pickles of 0.1.0
+    bounds: Any = None
     fit_intercept: bool
     direction: DirectionName
     init: Init
@@ -208,7 +214,12 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
 
     @contextmanager
     def _training_set(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        groups_name: str = "groups",
     ) -> Iterator[TrainingSet]:
         """Check the data, note its feature names, and hold threads to pass over it."""
         name = type(self).__name__
@@ -231,6 +242,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
                 y,
                 sample_weight,
                 groups,
+                groups_name=groups_name,
                 labelled=self._labelled,
                 recipe=recipe,
                 estimator_name=name,
@@ -239,7 +251,8 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
 
     def _unit_penalty(self, prepared: PreparedData) -> Regularization:
         """Return the penalty at strengths of one, with its bounds."""
-        return Regularization(1.0, 1.0, 0.0 if self.positive else -np.inf)
+        features = Features(prepared.shape[1] - 1, getattr(self, "feature_names_in_", None))
+        return unit_penalty(self.penalty_factor, self.bounds, self.positive, features)
 
     def _regularization(self, prepared: PreparedData) -> Regularization:
         _, l1, l2 = self._chosen

@@ -47,6 +47,15 @@ class GDLinearRegressionCV(GDSearch, GDLinearRegression):
     positive : bool, default=False
         Keep the coefficients, but not the intercept, at zero or above.
 
+    penalty_factor : array-like of shape (n_features,), dict or None, default=None
+        A multiplier of both penalties for each feature. Zero leaves it unpenalised. A dict
+        is by column name, and gives the other columns 1.
+
+    bounds : (lower, upper), dict or None, default=None
+        Limits on the coefficients: numbers, or arrays with one for each feature. A dict
+        has a pair for each column that it names. None is no limit. A column whose bounds
+        are (1, 1) is an offset. All targets share them.
+
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is never penalised.
 
@@ -140,6 +149,8 @@ class GDLinearRegressionCV(GDSearch, GDLinearRegression):
         scoring: Any = None,
         select: Select = "best",
         positive: bool = False,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         fit_intercept: bool = True,
         direction: DirectionName = "auto",
         init: Init = "zeros",
@@ -156,6 +167,8 @@ class GDLinearRegressionCV(GDSearch, GDLinearRegression):
         self.scoring = scoring
         self.select = select
         self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.direction = direction
         self.init = init
@@ -203,6 +216,15 @@ class GDLogisticRegressionCV(GDSearch, GDLogisticRegression):
     positive : bool, default=False
         Keep the coefficients, but not the intercept, at zero or above. Two classes
         only.
+
+    penalty_factor : array-like of shape (n_features,), dict or None, default=None
+        A multiplier of both penalties for each feature. Zero leaves it unpenalised. A dict
+        is by column name, and gives the other columns 1.
+
+    bounds : (lower, upper), dict or None, default=None
+        Limits on the coefficients: numbers, or arrays with one for each feature. A dict
+        has a pair for each column that it names. None is no limit. A column whose bounds
+        are (1, 1) is an offset. Two classes only.
 
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is never penalised.
@@ -304,6 +326,8 @@ class GDLogisticRegressionCV(GDSearch, GDLogisticRegression):
         scoring: Any = None,
         select: Select = "best",
         positive: bool = False,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         direction: DirectionName = "auto",
@@ -321,6 +345,8 @@ class GDLogisticRegressionCV(GDSearch, GDLogisticRegression):
         self.scoring = scoring
         self.select = select
         self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.direction = direction

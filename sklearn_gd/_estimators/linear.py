@@ -42,6 +42,15 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
     positive : bool, default=False
         Keep the coefficients, but not the intercept, at zero or above.
 
+    penalty_factor : array-like of shape (n_features,), dict or None, default=None
+        A multiplier of both penalties for each feature. Zero leaves it unpenalised. A dict
+        is by column name, and gives the other columns 1.
+
+    bounds : (lower, upper), dict or None, default=None
+        Limits on the coefficients: numbers, or arrays with one for each feature. A dict
+        has a pair for each column that it names. None is no limit. A column whose bounds
+        are (1, 1) is an offset. All targets share them.
+
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is never penalised.
 
@@ -110,6 +119,8 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         l2: float = 0.0,
         l1: float = 0.0,
         positive: bool = False,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         fit_intercept: bool = True,
         direction: DirectionName = "auto",
         init: Init = "zeros",
@@ -123,6 +134,8 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
         self.l2 = l2
         self.l1 = l1
         self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.direction = direction
         self.init = init

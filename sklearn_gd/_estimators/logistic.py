@@ -50,6 +50,15 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         Keep the coefficients, but not the intercept, at zero or above. Two classes
         only.
 
+    penalty_factor : array-like of shape (n_features,), dict or None, default=None
+        A multiplier of both penalties for each feature. Zero leaves it unpenalised. A dict
+        is by column name, and gives the other columns 1.
+
+    bounds : (lower, upper), dict or None, default=None
+        Limits on the coefficients: numbers, or arrays with one for each feature. A dict
+        has a pair for each column that it names. None is no limit. A column whose bounds
+        are (1, 1) is an offset. Two classes only.
+
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is never penalised.
 
@@ -130,6 +139,8 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         l2: float = 1.0,
         l1: float = 0.0,
         positive: bool = False,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         direction: DirectionName = "auto",
@@ -144,6 +155,8 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
         self.l2 = l2
         self.l1 = l1
         self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.direction = direction
@@ -250,11 +263,12 @@ class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     def _loss(self, n_classes: int) -> Loss:
         if n_classes == 2:
             return BinaryLoss()
-        if self.positive:
+        if self.positive or self.bounds is not None:
             raise ValueError(
-                f"positive=True needs two classes, and y has {n_classes}. With "
-                "more, adding the same amount to every class's coefficient changes no "
-                "probability, so its sign means nothing. Consider OneVsRestClassifier."
+                f"{'positive=True' if self.positive else 'bounds'} needs two classes, and "
+                f"y has {n_classes}. With more, adding the same amount to every class's "
+                "coefficient changes no probability, so a limit on one means nothing. "
+                "Consider OneVsRestClassifier."
             )
         return MultinomialLoss(n_classes)
 

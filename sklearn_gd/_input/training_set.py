@@ -140,6 +140,7 @@ def read_training_set(
     sample_weight: Any,
     groups: Any,
     *,
+    groups_name: str,
     labelled: bool,
     recipe: Recipe,
     estimator_name: str,
@@ -147,7 +148,7 @@ def read_training_set(
 ) -> TrainingSet:
     """Check and encode the data, without changing or copying X."""
     read = partial(_read_part, labelled, estimator_name)
-    others = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    others = {"y": y, "sample_weight": sample_weight, groups_name: groups}
     if is_dask(X):
         from sklearn_gd._data.dask import DaskPieces
 
@@ -155,8 +156,8 @@ def read_training_set(
     if any(map(is_dask, others.values())):
         from sklearn_gd._data.dask_pairing import computed_beside
 
-        y, sample_weight, groups = computed_beside(X, **others)
-    return _assembled(LocalPieces([read(X, y, sample_weight, groups)], threads), recipe, y)
+        others = dict(zip(others, computed_beside(X, **others), strict=True))
+    return _assembled(LocalPieces([read(X, **others)], threads), recipe, others["y"])
 
 
 def _assembled(parts: Pieces, recipe: Recipe, y: Any) -> TrainingSet:
@@ -229,8 +230,9 @@ class _FiniteCheck:
 
 
 def _read_part(
-    labelled: bool, estimator_name: str, X: Any, y: Any, sample_weight: Any, groups: Any
+    labelled: bool, estimator_name: str, X: Any, y: Any, sample_weight: Any, **named: Any
 ) -> Part:
+    ((groups_name, groups),) = named.items()
     X, weight = read_features(X, estimator_name), sample_weight
     classes, y = read_labels(y) if labelled else (None, read_numbers(y))
     if len(y) != X.shape[0]:
@@ -259,7 +261,7 @@ def _read_part(
     if groups is not None and len(groups := np.asarray(on_host(groups))) != len(y):
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
-            f"X has {len(y)} rows and groups has {len(groups)}."
+            f"X has {len(y)} rows and {groups_name} has {len(groups)}."
         )
     return Part(X, y, classes, weight, groups)
 

@@ -1,7 +1,8 @@
 """The coordinates in which a fit works, and the way back to the user's.
 
 A column far from zero loses its digits in θx, so it is measured from a typical value.
-Sparse columns that hold nothing are left out. Neither changes J.
+Columns that hold nothing, or whose coefficient is fixed, may be left out. None of this
+changes J.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ class Coordinates(NamedTuple):
 
     n_columns: int
     columns: Array = None
+    #: A line of θ with the coefficients of the columns that were left out.
+    left_out: Array = 0.0
     origin: Floats | None = None
     target_origin: Floats | None = None
 
@@ -34,7 +37,7 @@ class Coordinates(NamedTuple):
         theta[..., -1] -= self._offset(theta)
         if self.columns is None:
             return theta
-        full = np.zeros((*theta.shape[:-1], self.n_columns + 1))
+        full = np.full((*theta.shape[:-1], self.n_columns + 1), self.left_out)
         full[..., np.append(self.columns, -1)] = theta
         return full
 

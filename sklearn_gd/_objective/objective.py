@@ -34,7 +34,8 @@ class Objective(NamedTuple):
     @property
     def may_lack_minimum(self) -> bool:
         """Whether J would fall for ever if the classes were separable."""
-        return isinstance(self.data.loss, ClassLoss) and self.penalty.is_free
+        is_for_classes = isinstance(self.data.loss, ClassLoss)
+        return is_for_classes and bool(self.penalty.can_run_off[:-1].any())
 
     def function(self, by_gram: bool = False) -> Function:
         """Return J, evaluated on the rows or on the data term's Gram matrix."""

@@ -37,6 +37,11 @@ class Regularization(NamedTuple):
         l2, l1 = l2 / total_weight, l1 / total_weight
         return Regularization(self.l2 * l2, self.l1 * l1, self.lower, self.upper)
 
+    def nearest_zero(self, n_columns: int) -> Floats:
+        """Return a line of θ that is as near to zero as the bounds allow."""
+        self.project(line := np.zeros(n_columns + 1))
+        return line
+
     def project(self, theta: Floats) -> None:
         """Move the coefficients of θ to within the bounds."""
         w = theta[..., :-1]
@@ -74,6 +79,31 @@ class Penalty:
         """The curvature on every feature, if they are all alike."""
         l2 = self._l2[:-1]
         return float(l2[0]) if (l2 == l2[0]).all() else None
+
+    @property
+    def is_exempt(self) -> Array:
+        """Marks the entries that cost nothing, however large."""
+        return (self._l1 == 0) & (self._l2 == 0)
+
+    @property
+    def is_fixed(self) -> Array:
+        """Marks the entries whose bounds leave one value."""
+        return self._lower == self._upper
+
+    @property
+    def can_run_off(self) -> Array:
+        """Marks the entries that neither a penalty nor bounds keep finite."""
+        return self.is_exempt & ((self._lower == -inf) | (self._upper == inf))
+
+    @property
+    def rests_at_zero(self) -> Array:
+        """Marks the entries for which zero is a kink or a bound, where they may stay."""
+        return (self._l1 > 0) | (self._lower == 0) | (self._upper == 0)
+
+    def is_at_end(self, theta: Floats) -> Array:
+        """Mark the entries that are on a kink or a bound."""
+        at_kink = (theta == 0) & (self._l1 > 0)
+        return at_kink | (theta <= self._lower) | (theta >= self._upper)
 
     def take(self, index: Array) -> Self:
         """Return the penalty on these entries alone."""
@@ -113,8 +143,15 @@ class Penalty:
         move = np.maximum(-theta, -rate * (gradient + self._l1))
         np.minimum(move, -rate * (gradient - self._l1), out=move)
         if self.is_bounded:
-            np.clip(move, self._lower - theta, self._upper - theta, out=move)
+            np.clip(move, _past(theta, self._lower), _past(theta, self._upper), out=move)
         return np.asarray(move)
+
+    def landing(self, theta: Floats, move: Floats, goal: Floats) -> Floats:
+        """Return the move to `goal`, such that a projection then meets bounds exactly."""
+        if not self.is_bounded:
+            return move
+        is_on_bound = (goal == self._lower) | (goal == self._upper)
+        return np.where(is_on_bound, _past(theta, goal), move)
 
     def gap(self, theta: Floats, gradient: Floats, least_curvature: Floats) -> float:
         """Return the penalty's share of the duality gap.
@@ -181,8 +218,7 @@ class Penalty:
 
     def sides(self) -> tuple[Floats, Array]:
         """Return the L1 strengths and, where zero is special, mark its open sides."""
-        is_special = (self._l1 > 0) | (self._lower == 0) | (self._upper == 0)
-        return self._l1, np.stack([self._upper > 0, self._lower < 0]) & is_special
+        return self._l1, np.stack([self._upper > 0, self._lower < 0]) & self.rests_at_zero
 
     def best_shift(self, theta: Floats) -> Floats:
         """Return what to take from all lines of each column to lower the L1 term most.
@@ -194,10 +230,9 @@ class Penalty:
         return np.where(self._l1 > 0, np.where(np.abs(low) < np.abs(high), low, high), 0.0)
 
     def blocks(self, direction: Floats) -> Array:
-        """Mark the entries that would leave their bounds, far enough along `direction`."""
-        return ((direction < 0) & (self._lower > -inf)) | (
-            (direction > 0) & (self._upper < inf)
-        )
+        """Mark the entries whose bound or penalty stops a long move along `direction`."""
+        bound = np.where(direction < 0, self._lower, self._upper)
+        return (direction != 0) & (np.isfinite(bound) | ~self.is_exempt)
 
     def _dot(self, a: Floats, b: Floats) -> Any:
         return float(np.vdot(a, b))
@@ -225,8 +260,13 @@ class Penalties(Penalty):
 
         Either the L1 term dwarfs it, or the L2 term keeps its cost under `gap`.
         """
-        is_free = (self._l1 == 0) & (self._l2 == 0)
-        return is_free | (noise < FAINT_SLOPE * self._l1) | (noise**2 < gap * self._l2)
+        return (noise < FAINT_SLOPE * self._l1) | (noise**2 < gap * self._l2)
 
     def _dot(self, a: Floats, b: Floats) -> Any:
         return np.vecdot(a, b)
+
+
+def _past(theta: Floats, bound: Floats) -> Floats:
+    """Return the move to a bound, one rounding longer if adding it would fall short."""
+    move = bound - theta
+    return np.where(theta + move == bound, move, move * (1 + 2 * EPS))

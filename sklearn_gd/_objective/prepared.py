@@ -16,6 +16,7 @@ from sklearn_gd._data.rows import Rows, Transform
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.precision import column_rounding, passes_in_single
 from sklearn_gd._objective.typical import Typical
 from sklearn_gd._types import Array, Floats
@@ -43,6 +44,7 @@ class PreparedData:
     #: Which of the user's `n_columns` the rows have, if not all.
     columns: Array = None
     n_columns: int = 0
+    left_out: Array = 0.0
     _terms: dict[tuple[bool, bool], tuple[DataTerm, Coordinates]] = field(
         default_factory=dict, init=False
     )
@@ -73,6 +75,10 @@ class PreparedData:
             self.require_finite()
         return typical
 
+    def with_columns(self, kept: Array) -> PreparedData:
+        """Return the data as if X had no other columns."""
+        return self._with(self.rows.columns(kept))
+
     def outputs(self, kept: Array) -> PreparedData:
         """Return the data with only these lines of y."""
 
@@ -86,12 +92,27 @@ class PreparedData:
         """Leave out a sparse matrix's empty columns, if they may be most of it."""
         rows = self.rows
         if rows.is_sparse and rows.n_columns > max(MANY_COLUMNS, rows.n_values // 4):
-            return self._compacted if self.columns is None else self
+            return self._compacted
         return self
+
+    def without_idle_columns(self, regularization: Regularization) -> PreparedData:
+        """Leave out what columns can be spared, of those that no step would change."""
+        if np.isscalar(regularization.upper):  # so there are no bounds but zero
+            return self.without_empty_columns()
+        penalty = regularization.on(n_columns := self.rows.n_columns)
+        line, is_fixed = regularization.nearest_zero(n_columns), penalty.is_fixed[:-1]
+        prepared = self
+        if self.loss.is_quadratic and is_fixed.any() and not is_fixed.all():
+            fixed, kept = np.flatnonzero(is_fixed), np.flatnonzero(~is_fixed)
+            less = partial(_less_offset, fixed, line[None, np.append(fixed, -1)])
+            prepared = self._with(self.rows.through(less))._narrowed(kept)
+        if not line[~penalty.is_exempt].any():  # or J would lack an empty column's penalty
+            prepared = prepared.without_empty_columns()
+        return prepared if prepared is self else replace(prepared, left_out=line)
 
     def coordinates(self) -> Coordinates:
         """Return the coordinates of the rows as they are."""
-        return Coordinates(self.n_columns, self.columns)
+        return Coordinates(self.n_columns, self.columns, self.left_out)
 
     def term(self, centred: bool, double: bool = False) -> tuple[DataTerm, Coordinates]:
         """Return the term, if `centred` with far-off columns and targets shifted."""
@@ -107,7 +128,7 @@ class PreparedData:
                 target = typical.target_centre
         key = single, origin is None and target is None
         if key not in self._terms:
-            coordinates = Coordinates(self.n_columns, self.columns, origin, target)
+            coordinates = self.coordinates()._replace(origin=origin, target_origin=target)
             self._terms[key] = self._term_in(coordinates, single), coordinates
         return self._terms[key]
 
@@ -115,9 +136,13 @@ class PreparedData:
     def _compacted(self) -> PreparedData:
         (used,) = self.rows.reduce(lambda block: (block.X.stored_counts() > 0,), or_)
         used[0] = True
-        columns = np.flatnonzero(used)
-        narrowed = self._with(self.rows.columns(columns))
-        return replace(narrowed, columns=columns, n_columns=len(used))
+        return self._narrowed(np.flatnonzero(used))
+
+    def _narrowed(self, kept: Array) -> PreparedData:
+        narrowed = self.with_columns(kept)
+        if self.columns is not None:
+            return replace(narrowed, columns=self.columns[kept])
+        return replace(narrowed, columns=kept, n_columns=self.rows.n_columns)
 
     def _with(self, rows: Rows) -> PreparedData:
         return replace(self, all_rows=rows, has_weightless_rows=False)
@@ -144,3 +169,7 @@ class PreparedData:
 def _with_target_origin(origin: Floats, block: Block) -> Block:
     shift = block.X.xp.asarray(origin[:, None], dtype=block.y.dtype, device=block.y.device)
     return replace(block, y=block.y - shift)
+
+
+def _less_offset(columns: Array, line: Floats, block: Block) -> Block:
+    return replace(block, y=block.y - block.X.columns(columns).converted(False).times(line))

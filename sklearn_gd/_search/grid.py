@@ -15,6 +15,8 @@ from sklearn_gd._curvature.hessian import Hessian, require_range
 from sklearn_gd._objective.losses.squared import SquaredLoss
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.prepared import PreparedData
+from sklearn_gd._solvers.submodel import fit_submodel
+from sklearn_gd._types import Floats
 
 # For each strength: its values in a decade, and the decades that an extension adds.
 PER_DECADE, EXTENSION = {"l2": 2, "l1": 10}, {"l2": 2, "l1": 1}
@@ -161,20 +163,19 @@ class _Scales:
     """The sizes that penalties must be measured against, from weighted statistics alone."""
 
     def __init__(self, prepared: PreparedData, unit: Regularization) -> None:
+        self._given, self._total = (prepared, unit), prepared.total_weight
         prepared = prepared.without_empty_columns()
-        self._data, self._total = (
-            prepared.term(centred=True, double=True)[0],
-            prepared.total_weight,
-        )
-        data = self._data
+        data, self._coordinates = prepared.term(centred=True, double=True)
+        self._data = data
         self._unit = unit.on(data.rows.n_columns, prepared.columns)
         zero = np.zeros(data.shape)
         mean, squares = Hessian(replace(data, loss=SquaredLoss()), zero, zero[0]).moments()
         require_range(data, squares)
         centred = Bordered.on_intercept(mean, squares, data.rows.eps)
-        self._varies = ~centred.is_lost
-        self._varies[-1] = False
-        self._variances = centred.rest[self._varies] if self._varies.any() else np.ones(1)
+        self._varies = varies = ~centred.is_lost & ~self._unit.is_exempt
+        # A penalty factor acts on `l2` as other units for the column would.
+        variances = centred.rest[varies] / self._unit.curvature[varies]
+        self._variances = variances if varies.any() else np.ones(1)
         curvature = data.loss.max_curvature * self._total
         # A geometric mean, so that one column in large units does not set the scale.
         self.column_curvature = curvature * float(np.exp(np.log(self._variances).mean()))
@@ -190,9 +191,8 @@ class _Scales:
 
     def l1(self) -> Axis:
         """Start where the first coefficient is about to leave zero."""
-        theta = np.zeros(self._data.shape)
-        theta[:, -1] = self._data.best_intercept
-        slopes = self._unit.entry_strengths(self._data(theta).gradient)[self._varies]
+        gradient = self._data(self._without_penalised()).gradient
+        slopes = self._unit.entry_strengths(gradient)[self._varies]
         if not (strongest := self._total * float(slopes.max(initial=0.0))):
             return Axis.spanning("l1", 1.0, WEAKEST_L1)
         if_small = (
@@ -202,6 +202,15 @@ class _Scales:
         return Axis.spanning(
             "l1", strongest, min(share * strongest, SMALL_COLUMN_SHARE * if_small)
         )
+
+    def _without_penalised(self) -> Floats:
+        """Return the optimum under an endless `l1`."""
+        (prepared, unit), theta = self._given, np.zeros(self._data.shape)
+        if not (self._unit.is_exempt[:-1].any() or self._unit.project(theta).any()):
+            theta[:, -1] = self._data.best_intercept
+            return theta
+        is_exempt = unit.on(prepared.rows.n_columns).is_exempt[:-1]
+        return self._coordinates.enter(fit_submodel(prepared, unit, is_exempt))
 
 
 def _is_valid(name: str, value: Any) -> bool:

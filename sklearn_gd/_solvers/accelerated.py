@@ -46,9 +46,10 @@ def fit_accelerated(
     settings: Settings,
 ) -> Fit:
     """Minimise J from `start`, in the quickest form for as long as that serves."""
-    prepared = prepared.without_empty_columns()
+    prepared = prepared.without_idle_columns(regularization)
     penalty = regularization.on(prepared.rows.n_columns, prepared.columns)
-    if not start.any() and (space := RowSpace.if_suited(prepared, penalty)):
+    is_cold = not prepared.coordinates().enter(start).any()
+    if is_cold and (space := RowSpace.if_suited(prepared, penalty)):
         fit = _fit_in_row_space(space, prepared, settings)
         is_done = fit.outcome in (Outcome.CONVERGED, Outcome.STOPPED)
         goes_on = not is_done and len(fit.curve) <= settings.max_iter
@@ -58,7 +59,9 @@ def fit_accelerated(
     if goes_on:
         fit = fit.then(_fit(prepared, penalty, fit.theta, settings.after(fit), double=True))
         fit = fit._replace(needs_double=True)
-    regularization.project(fit.theta)  # for the empty columns
+    if prepared.loss.is_shift_invariant and penalty.has_l1:  # other models keep it centred
+        is_exempt = regularization.on(start.shape[1] - 1).is_exempt
+        fit.theta[:, is_exempt] -= fit.theta[:, is_exempt].mean(axis=0)
     return fit
 
 

@@ -11,6 +11,7 @@ from sklearn_gd._curvature.gap import Proof, Slack
 from sklearn_gd._curvature.model import Model
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
+from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._objective.precision import single_suffices
 from sklearn_gd._types import EPS, Floats
 
@@ -107,11 +108,10 @@ class Assessment:
         """Whether the model or the passes are inexact."""
         return self._tolerance.in_single or self.minimum.solved is False
 
-    @property
-    def keeps_zeros(self) -> bool:
-        """Whether the move leaves the same coefficients at zero."""
-        theta = self.point.theta
-        return np.array_equal(theta == 0, theta + self.minimum.move == 0)
+    def keeps_face(self, penalty: Penalty) -> bool:
+        """Whether the move leaves the same coefficients at zero or on a bound."""
+        theta, at_end = self.point.theta, penalty.is_at_end
+        return np.array_equal(at_end(theta), at_end(theta + self.minimum.move))
 
     @property
     def value_rounding(self) -> float:

@@ -48,10 +48,10 @@ class Margins:
     def separating_direction(self) -> Floats | None:
         """Return a direction that separates classes, if there is one."""
         rise, _, drift = self._changes(self.theta)
-        if not (rise and drift):
-            return self.theta if rise else None
         margins, penalty = self, self.objective.penalty
-        movable = (self.theta != 0).any(axis=0) | (not penalty.is_bounded)
+        if not (rise and (drift or penalty.blocks(self.theta).any())):
+            return self.theta if rise else None
+        movable = penalty.can_run_off & ~penalty.is_at_end(self.theta).all(axis=0)
         for _ in range(MAX_ROUNDS):  # the part of θ that leaves the pinned ones alone
             part, rounding = margins._unseen_part(np.flatnonzero(movable[:-1]))
             (rise, fall, drift), no_change = (
@@ -97,7 +97,7 @@ class Margins:
 
         return self.objective.data.rows.reduce(extremes, max)
 
-    def _pinned_hessian(self, columns: Array) -> Hessian:
+    def pinned_hessian(self, columns: Array) -> Hessian:
         """Return a Hessian whose null directions are those that move no pinned margin."""
 
         def curved(block: Block) -> Block:
@@ -122,7 +122,9 @@ class Margins:
             whole[:, kept] = part
             return whole
 
-        hessian, theta = self._pinned_hessian(columns), self.theta.take(kept, axis=1)
+        hessian, theta = self.pinned_hessian(columns), self.theta.take(kept, axis=1)
+        if not hessian.diagonal().any():  # no margin is pinned
+            return spread(theta), 0.0
         schedule = plan(
             Objective(hessian.data, Regularization().on(theta.shape[1] - 1)),
             None,
@@ -166,14 +168,11 @@ class Margins:
         (data, penalty), shape = self.objective, self.theta.shape
         if self.theta.size > MAX_MATRIX:
             return None
-        hessian = self._pinned_hessian(np.arange(data.rows.n_columns))
-        matrix = hessian.matrix()
-        basis = np.vstack(
-            [
-                whiten_hessian(hessian, matrix).null,
-                np.eye(len(matrix))[matrix.diagonal() == 0],
-            ]
-        )
+        hessian = self.pinned_hessian(np.arange(data.rows.n_columns))
+        matrix, movable = hessian.matrix(), np.tile(penalty.can_run_off, shape[0])
+        matrix *= np.outer(movable, movable)
+        unseen = np.eye(len(matrix))[movable & (matrix.diagonal() == 0)]
+        basis = np.vstack([whiten_hessian(hessian, matrix).null, unseen])
         basis.reshape(-1, shape[1])[:, -1] *= data.fit_intercept
         (n_free,) = data.rows.reduce(
             lambda b: (int(b.X.xp.count_nonzero(self._states(b)[0])),)
@@ -201,7 +200,9 @@ class Margins:
             np.abs(basis) * typical
             < RANK_TOLERANCE**0.5 * sizes[:, None] * penalty.is_bounded
         ] = 0.0
-        down, up = (penalty.blocks(np.full(shape, sign)).ravel() for sign in (-1.0, 1.0))
+        down, up = (
+            penalty.blocks(sign * movable.reshape(shape)).ravel() for sign in (-1, 1)
+        )
         weights = _in_cone(margins, np.vstack([basis.T[down], -basis.T[up]]))
         if weights is None:
             return None

@@ -45,10 +45,8 @@ class NewtonDescent:
     ) -> None:
         self.schedule, self.proof = schedule, Proof(inf)
         self._tolerance, self._check = tolerance, check
-        self._search, self._is_smooth = (
-            objective.line_search(J),
-            objective.penalty.is_smooth,
-        )
+        self._search, self._penalty = objective.line_search(J), objective.penalty
+        self._is_smooth = objective.penalty.is_smooth
         self._patience = Patience()
         self._reviewed: Point | None = None
         self._prove_below = inf  # the expected gap at which to try the next proof
@@ -178,7 +176,7 @@ class NewtonDescent:
         now = self.now
         if not now.expected_gap <= min(now.slack.gap, self._prove_below):
             return False
-        is_polished = now.is_polished and (self._is_smooth or now.keeps_zeros)
+        is_polished = now.is_polished and (self._is_smooth or now.keeps_face(self._penalty))
         return is_polished or self._patience.settles
 
     def _target(self) -> float:

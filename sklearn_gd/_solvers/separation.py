@@ -33,7 +33,8 @@ class SeparationCheck:
         self._direction: Floats | None = None
 
     def __call__(self, point: Point, decrease: float) -> Outcome | None:
-        if point.value < self._all_right_below:
+        is_all_right = point.value < self._all_right_below
+        if is_all_right and not self._objective.penalty.blocks(point.theta).any():
             self._direction = point.theta
         elif decrease < min(self._look_below, 0.1 * self._tol * point.value):
             # Most descents soon end from here by themselves, and are looked at then.

@@ -65,7 +65,8 @@ def find_minima(faces: Faces, penalty: Penalties, point: Point, active: Array) -
         move, change, gain, stopped = _search(faces, ends - x, slope, newton)
         x, gradient = np.where(stopped, ends, x + move), gradient + change
         decrease, may_gain = decrease + gain, gain > 0
-    return Minima(x - point.theta, decrease, active & ~is_open.any(axis=1), noise)
+    move = penalty.landing(point.theta, x - point.theta, x)
+    return Minima(move, decrease, active & ~is_open.any(axis=1), noise)
 
 
 def _newton(

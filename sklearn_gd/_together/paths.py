@@ -104,21 +104,19 @@ class Paths:
     def _is_trusted(self, descents: NewtonDescents, penalty: Penalties) -> Array:
         """Mark the lines on which the rounding of the models can hide no gap."""
         (theta, value, _), noise = descents.point, descents.minima.noise
-        diagonal, allowed = (
-            descents.hessians.faces.diagonal,
-            self._tol * np.asarray(value) / 2,
-        )
-        if penalty.is_smooth:
-            weakest = descents.hessians.faces.least_pivots[:, None, None] * diagonal
-            hidden = np.vecdot(
-                noise, noise / np.maximum(weakest, 1e-300).clip(penalty.curvature)
-            )
-            is_safe = hidden <= allowed
-        else:
-            is_safe = penalty.is_blind_to(noise, allowed[..., None] / noise.shape[2]).all(
-                axis=2
-            )
-        is_safe &= np.vecdot(theta, theta * diagonal) <= MAX_CANCELLATION * value
+        faces, allowed = descents.hessians.faces, self._tol * np.asarray(value) / 2
+        diagonal, term = faces.diagonal, descents.term
+        is_safe = np.vecdot(theta, theta * diagonal) <= MAX_CANCELLATION * value
+        if not penalty.is_smooth:
+            is_blind = penalty.is_blind_to(noise, allowed[..., None] / noise.shape[2])
+            is_safe &= (is_blind | penalty.is_exempt).all(axis=2)
+            face = penalty.is_exempt & ~penalty.is_fixed & (diagonal > 0)
+            if not face[..., term.entry_columns < term.data.rows.n_columns].any():
+                return is_safe.all(axis=1)
+            # Unpenalised features have only their curvature, as in a smooth problem.
+            faces.solve_lines(is_safe.all(axis=1), face, noise := noise * face)
+        weakest = np.maximum(faces.least_pivots[:, None, None] * diagonal, 1e-300)
+        is_safe &= np.vecdot(noise, noise / weakest.clip(penalty.curvature)) <= allowed
         return is_safe.all(axis=1)
 
     def _wants_more(self, penalty: Penalties) -> Array:
@@ -162,7 +160,7 @@ class Paths:
             return np.ones(term.shape[1], dtype=bool)
         if self._gradient is None:
             self._gradient = term.function(self._lines.folds)(theta).gradient
-        chosen = theta.any(axis=(0, 1)) | (term.entry_columns == term.data.rows.n_columns)
+        chosen = ((theta != 0) | ~penalty.rests_at_zero).any(axis=(0, 1))
         violation = penalty.violation(self._gradient)[pending].max(axis=(0, 1))
         violation[chosen] = -np.inf
         # Before a descent under a new penalty, few that seem to be waiting will join.

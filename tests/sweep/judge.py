@@ -55,7 +55,9 @@ def judge(seed):
         for y in ([problem.y] if problem.classify else problem.y.T)
     ]
     with np.errstate(all="ignore"):
-        if problem.classify and not (params["l1"] or params["l2"]):
+        if not all(map(_is_feasible, oracles, np.split(theta, len(oracles), axis=1))):
+            return "silent miss", "outside the bounds"
+        if problem.classify:
             is_separable = oracles[0].is_separable()
             if "separable" in warning:
                 return "needless warning" if is_separable is False else "separable", detail
@@ -75,6 +77,12 @@ def judge(seed):
     if max(excess) > 1:
         return "silent miss", detail
     return "better than the oracle" if max(excess) < -1 else "optimal", detail
+
+
+def _is_feasible(oracle, theta):
+    """Allow only for a bound that was rounded to float32."""
+    nearest = np.clip(theta, oracle.lower, oracle.upper)
+    return ((theta == nearest) | (theta == nearest.astype(np.float32))).all()
 
 
 def _excess(oracle, theta, tol):

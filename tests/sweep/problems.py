@@ -33,6 +33,8 @@ SEARCH_REGIMES = {
     "shared Hessians": {"STEP_CALLS": 1e-6, "ROWS_PER_ENTRY": 3, "MOMENTUM_PRICE": 0},
 }
 
+FIRST_CONSTRAINED = 1_000_000
+
 
 @dataclass
 class Problem:
@@ -53,9 +55,10 @@ class Problem:
 
     def __str__(self):
         lines = len(set(self.y)) if self.classify else self.y.shape[1]
+        params = {k: v if np.isscalar(v) else "..." for k, v in self.params.items()}
         return (
             f"{'classes' if self.classify else 'outputs'}={lines} {self.X.shape} "
-            f"{self.storage} {self.params} weights={self.weight is not None} "
+            f"{self.storage} {params} weights={self.weight is not None} "
             f"{self.features} {self.regimes}"
         )
 
@@ -145,7 +148,35 @@ FEATURES = [
 ]
 
 
+def constraints(rng, X, size, params, can_bound):
+    width, found = X.shape[1], {}
+    if not can_bound or ((params["l1"] or params["l2"]) and rng.random() < 0.7):
+        is_penalised = rng.random(width) > rng.choice([0, 1.5 / width, 0.3])
+        found["penalty_factor"] = is_penalised * rng.lognormal(0, rng.integers(3), width)
+    if can_bound and (not found or rng.random() < 0.5):
+        # Each column gets limits at which it would move the scores by about their size.
+        reach = size / np.maximum(np.abs(X - np.median(X, axis=0)).max(axis=0), 1e-3)
+        reach /= 1 + np.abs(np.median(X, axis=0)) * reach / size * (
+            not params["fit_intercept"]
+        )
+        low, high = np.sort(rng.normal(size=(2, width)), axis=0) * reach
+        zero, endless = np.zeros(width), np.full(width, np.inf)
+        kinds = [
+            (low, low),
+            (low, high),
+            (low, endless),
+            (-endless, high),
+            (-endless, zero),
+        ]
+        kinds = np.array([(-endless, endless), *kinds[: rng.choice([1, 5, 5])]])
+        is_bounded = rng.random(width) < rng.choice([1.5 / width, 0.3, 0.9])
+        picks = is_bounded * rng.integers(1, len(kinds), width)
+        found |= {"bounds": tuple(kinds[picks, :, np.arange(width)].T), "positive": False}
+    return found
+
+
 def make_problem(seed):
+    """From FIRST_CONSTRAINED on, a problem has penalty factors, bounds or both."""
     rng = np.random.default_rng(seed)
     storage = rng.choice(["C", "Fortran", "sparse", "sparse", "float32", "sparse float32"])
     single, is_wide = "float32" in storage, rng.random() < 0.12
@@ -193,6 +224,8 @@ def make_problem(seed):
         "fit_intercept": bool(rng.random() < 0.85),
     }
     regimes = [name for name in REGIMES if rng.random() < 0.35]
+    if seed >= FIRST_CONSTRAINED:
+        params |= constraints(rng, X, size, params, can_bound=k == 2 or not classify)
     return Problem(
         X, y, weight, classify, params, str(storage), regimes, [m.__name__ for m in makers]
     )

@@ -1,0 +1,143 @@
+"""The filling of the sandwich: how the gradient varies between observations or clusters.
+
+Each output of least squares is a problem of its own. All classes are one problem.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_gd._data.block import Block
+from sklearn_gd._data.matrix import Matrix
+from sklearn_gd._inference.information import Information, in_lines
+from sklearn_gd._objective.data_term import DataTerm
+from sklearn_gd._types import Array, Floats
+
+LEAST_ROOM = 1e-9  # between a leverage and one. With less, a row is fitted exactly.
+
+
+class Meat(NamedTuple):
+    """For one problem, the sum of the outer products of the terms of the gradient."""
+
+    whitened: Floats
+    #: Its diagonal before it was whitened.
+    diagonal: Floats
+
+
+class ClusterSums:
+    """The gradient of each cluster so far. Adding costs no more than the part added."""
+
+    def __init__(self, clusters: Array, gradients: Matrix) -> None:
+        self._parts = [_by_cluster(clusters, gradients)]
+
+    def __iadd__(self, other: ClusterSums) -> ClusterSums:
+        self._parts += other._parts
+        if sum(len(ids) for ids, _ in self._parts) > 2 * len(self._parts[0][0]):
+            self.merged()
+        return self
+
+    def merged(self) -> Matrix:
+        """Return a row for each cluster."""
+        clusters, (first, *others) = zip(*self._parts, strict=True)
+        self._parts = [_by_cluster(np.concatenate(clusters), first.stack(others))]
+        return self._parts[0][1]
+
+
+def _by_cluster(clusters: Array, gradients: Matrix) -> tuple[Array, Matrix]:
+    distinct, codes = np.unique(clusters, return_inverse=True)
+    return distinct, gradients.grouped(codes, len(distinct))
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """One kind of robust error. Rows that have a `cell` are clustered by it."""
+
+    data: DataTerm
+    information: Information
+    #: The power of 1/(1 - leverage) that makes up for a residual's shrinkage.
+    power: float
+    #: The weight of one observation, if rows stand for several.
+    unit_weight: float | None
+
+    def of_block(self, block: Block, slopes: Floats) -> tuple[Array, ...]:
+        """Return what to add up: rows that are fitted exactly, then each problem's sums."""
+        own, exact = block.weight if self.unit_weight is None else self.unit_weight, []
+        if self.power:
+            parts = block.split(self.information.lines.size // self.data.shape[1])
+            edges = np.cumsum([part.X.shape[0] for part in parts[:-1]], dtype=int)
+            adjusted = map(self._unshrunk, parts, np.split(slopes, edges, axis=1))
+            by_part, exact = map(list, zip(*adjusted, strict=True))
+            slopes = np.concatenate(by_part, axis=1)
+        if block.cell is not None or self.unit_weight is None:
+            slopes = block.weighted(slopes)
+        else:
+            slopes = slopes * np.sqrt(block.weighted(own))
+        problems = slopes[None, 1:] if self._is_coupled else slopes[:, None]
+        gradients = map(block.X.outer, problems)
+        if block.cell is not None:
+            return exact, *(ClusterSums(block.cell, terms) for terms in gradients)
+        return exact, *map(self._squares, gradients)
+
+    def meat(self, total: Floats | ClusterSums) -> Meat:
+        """Finish one problem's sums."""
+        lines, size = self.information.lines, len(self.information.diagonal)
+        total = self._squares(total.merged()) if isinstance(total, ClusterSums) else total
+        outer, inner = total[size:, :size], total[size:, size:]
+        whitened = in_lines(lines, total[:size, :size], outer, inner)
+        scale = self.data.rows.total_weight**2
+        return Meat(whitened / scale, total.diagonal()[:size] / scale)
+
+    @property
+    def _is_coupled(self) -> bool:
+        return self.data.loss.is_shift_invariant
+
+    def _squares(self, gradients: Matrix) -> Floats:
+        """Return their Gram matrix, with further rows for their parts on the weak lines."""
+        lines, gram = self.information.lines, gradients.gram(None)[:-1, :-1]
+        if not (n_weak := self.information.n_weak):
+            return gram
+        weak = gradients.times(np.pad(lines[-n_weak:], ((0, 0), (0, 1))))
+        outer = gradients.sums(weak)[:, :-1]
+        return np.block([[gram, outer.T], [outer, weak @ weak.T]])
+
+    def _unshrunk(self, block: Block, slopes: Floats) -> tuple[Floats, Floats]:
+        """Return the slopes, and the whitened features of rows whose leverage is one."""
+        lines, loss = self.information.lines, self.data.loss
+        features = block.X.times(lines.reshape(-1, self.data.shape[1]))
+        own = block.weight if self.unit_weight is None else self.unit_weight
+        share = (1.0 if own is None else own) / self.data.rows.total_weight
+        if self._is_coupled:
+            features = (
+                features.reshape(len(lines), len(slopes) - 1, slopes.shape[1]) * share**0.5
+            )
+            probabilities = loss.hessian_parts(slopes, np)[1]
+            changes = _multinomial_change(features.T, probabilities.T, slopes.T, self.power)
+            return slopes + changes.T, np.empty((0, len(lines)))
+        curvature = (
+            1.0 if loss.is_quadratic else np.abs(slopes[0]) * (1 - np.abs(slopes[0]))
+        )
+        squares = np.einsum("ij,ij->j", features, features)
+        is_exact = (room := 1 - share * curvature * squares) < LEAST_ROOM
+        room[is_exact] = np.inf
+        return slopes / room**self.power, (
+            features[:, is_exact] / squares[is_exact] ** 0.5
+        ).T
+
+
+def _multinomial_change(
+    features: Floats, p: Floats, slopes: Floats, power: float
+) -> Floats:
+    """Return ((I - WQ)^-power - I)·slope for each row, whose leverage is the matrix WQ.
+
+    Q is the covariance of its contrasts, and its Hessian is W = BBᵀ. Rows come first.
+    """
+    root = (np.eye(p.shape[1]) - p[:, :, None]) * np.sqrt(p)[:, None, :]
+    right = root[:, 1:].mT @ (features @ features.mT)
+    leverages, turn = np.linalg.eigh(right @ root[:, 1:])
+    leverages = leverages.clip(1e-100, 1 - LEAST_ROOM)
+    gains = np.expm1(-power * np.log1p(-leverages)) / leverages
+    along = gains[..., None] * (turn.mT @ right @ slopes[:, 1:, None])
+    return np.asarray((root @ turn @ along)[..., 0])
