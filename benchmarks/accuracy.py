@@ -16,7 +16,7 @@ from sklearn.preprocessing import scale
 from benchmarks.problems import Problem, made
 from benchmarks.report import markdown
 from benchmarks.rivals import TAKES_ALPHA
-from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from sklearn_gd import GDLinearRegression, GDLogisticRegression, coef_table
 
 NO_PENALTY = {"alpha": 0.0} if TAKES_ALPHA else {"C": np.inf}
 CHANGES = {
@@ -60,13 +60,19 @@ def certified_digits(path):
         for estimator in (GDLinearRegression, LinearRegression):
             model = estimator(fit_intercept=case["fit_intercept"]).fit(case["X"], case["y"])
             theta = np.r_[model.intercept_, model.coef_][-len(case["certified"]) :]
-            error = np.abs(theta / case["certified"] - 1).max()
-            digits.append(f"{max(-np.log10(max(error, 1e-15)), 0):.1f}")
-        yield [name, *digits]
+            digits.append(correct_digits(theta, case["certified"]))
+        model = GDLinearRegression(fit_intercept=case["fit_intercept"])
+        errors = coef_table(model, case["X"], case["y"]).std_error
+        yield [name, *digits, correct_digits(errors, case["certified_stderr"])]
+
+
+def correct_digits(values, certified):
+    error = np.abs((values - certified) / np.where(certified, certified, 1)).max()
+    return f"{max(-np.log10(max(error, 1e-15)), 0):.1f}"
 
 
 if __name__ == "__main__":
     print(markdown(["Relative gap in J", "Ours", "scikit-learn"], units()))
     for argument in sys.argv[1:]:
-        header = ["Correct digits", "Ours", "scikit-learn"]
+        header = ["Correct digits", "Ours", "scikit-learn", "Our standard errors"]
         print("", markdown(header, certified_digits(Path(argument))), sep="\n")

@@ -82,6 +82,13 @@ def test_a_level_of_one_class_leaves_the_other_rows_right(
     assert_array_equal(np.isnan(table.interval(full).lower), is_rare)
 
 
+def test_each_blank_row_gets_its_own_cause():
+    X, y = make("binary", d=2)
+    table = table_of("binary", np.column_stack([X, 0 * y + 1, y * (X[:, 0] > 0)]), y)
+    assert "determine 'intercept', 'x2': " in table.notes[0]
+    assert "of 'x3', because of separation" in table.notes[1]
+
+
 def test_a_level_that_lacks_one_of_three_classes():
     X, y = make("multinomial", d=2)
     flag = (np.arange(300) < 60) & (y < 2)

@@ -22,7 +22,7 @@ from tests.test_search import assert_as_defined, searcher
 FACTOR = np.array([0, 1, 3, 0.2, 0])
 LOWER, UPPER = np.array([-inf, -0.1, 0.7, 0.3, -inf]), np.array([inf, 0.1, 0.7, inf, -0.3])
 WAYS = [{}, {"direction": "gradient"}, {"direction": "scaled"}, {"alpha": 0.5}]
-ALL_STORAGES = [*STORAGES, lambda X: da.from_array(X, (70, -1))]
+ALL_STORAGES = [*STORAGES, lambda X: da.from_array(X, (len(X) // 4, -1))]
 
 
 def assert_at_optimum(model, X, y):
@@ -130,6 +130,19 @@ def test_an_offset_is_a_change_of_target(shape, l2, rng):
     model = GDLinearRegression(l2=l2, bounds={"c7": (2, 2)}).fit(frame, y)
     plain = GDLinearRegression(l2=l2).fit(np.delete(X, 7, 1), y - 2 * X[:, [7]])
     assert_allclose(model.coef_, np.insert(plain.coef_, 7, 2, axis=1), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(300, 5), (150, 500), (40_000, 60)])
+@pytest.mark.parametrize("storage", ALL_STORAGES)
+def test_a_penalised_classifier_with_an_offset(shape, storage):
+    X, y = make("binary", *shape)
+    X[:, 0] += 100
+    bounds = np.where(np.arange(shape[1]), [[-inf], [inf]], 1)
+    model = GDLogisticRegression(bounds=bounds, tol=1e-13).fit(storage(X), y)
+    residuals = model.predict_proba(X)[:, 1] - y
+    gradient = np.append(X[:, 1:].T @ residuals + model.coef_[0, 1:], residuals.sum())
+    assert model.coef_[0, 0] == 1
+    assert_allclose(gradient / len(y), 0, atol=1e-7)
 
 
 @pytest.mark.parametrize("way", [{}, {"direction": "scaled"}])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.utils import estimator_html_repr
 
 import sklearn_gd
 
@@ -19,6 +20,9 @@ def test_old_pickles_predict_and_refit(path):
     for model, X, y, predictions in pickle.loads(path.read_bytes()):
         assert_allclose(model.predict(X), predictions)
         assert len(model.loss_curve_) == model.n_iter_ + 1
+        assert type(model).__name__ in repr(model)
+        assert type(model).__name__ in estimator_html_repr(model)
+        assert model.get_params()["bounds"] is model.get_params()["penalty_factor"] is None
         assert_allclose(clone(model).fit(X, y).coef_, model.coef_, atol=1e-3)
 
 
@@ -29,6 +33,7 @@ def test_old_pickles_predict_and_refit(path):
         "GDLinearRegressionCV",
         "GDLogisticRegression",
         "GDLogisticRegressionCV",
+        "coef_table",
         "minimize",
         "penalty_path",
     ],

@@ -6,6 +6,7 @@ import pytest
 
 from tests.sweep import judge as judging
 from tests.sweep.judge import FAULTS, judge
+from tests.sweep.problems import FIRST_CONSTRAINED
 from tests.sweep.search import judge_search
 
 HARD_SEEDS = {
@@ -33,10 +34,17 @@ def test_a_random_problem(seed):
     assert verdict not in FAULTS, detail
 
 
+@pytest.mark.parametrize("seed", range(FIRST_CONSTRAINED, FIRST_CONSTRAINED + 100))
+def test_random_penalty_factors_and_bounds(seed):
+    verdict, detail = judge(seed)
+    assert verdict not in FAULTS, detail
+
+
 START_OUTSIDE_THE_BOUNDS = 585
+CONSTRAINED = range(FIRST_CONSTRAINED, FIRST_CONSTRAINED + 15)
 
 
-@pytest.mark.parametrize("seed", [*range(30), START_OUTSIDE_THE_BOUNDS])
+@pytest.mark.parametrize("seed", [*range(30), START_OUTSIDE_THE_BOUNDS, *CONSTRAINED])
 def test_a_random_search(seed):
     verdict, detail = judge_search(seed)
     assert verdict not in FAULTS, detail

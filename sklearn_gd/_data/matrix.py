@@ -143,8 +143,10 @@ class Matrix:
         return self.like(self.values - self.put(origin))
 
     def columns(self, index: Array) -> Matrix:
-        """Return a copy of these columns."""
+        """Return these sorted columns: a view, if they are a run of most of them."""
         X = self.values
+        if 2 * len(index) > X.shape[1] and index[-1] - index[0] == len(index) - 1:
+            return Matrix(X[:, index[0] : index[-1] + 1])
         return Matrix(X.take(index, axis=1) if X.strides[0] > X.strides[1] else X[:, index])
 
     def view(self, rows: slice) -> Self:

@@ -51,6 +51,8 @@ class Information(NamedTuple):
         lines, separated = whitening.lines, aliased[:0]
         if free_above < np.inf:
             assert isinstance(data.loss, ClassLoss)
+            # Their error along a separating direction is large, and no dependence.
+            aliased *= np.abs(aliased) > np.hypot.reduce(lines, axis=0, initial=0)
             margins = Margins(objective, data.loss, theta, free_above, np.ones(len(theta)))
             pinned = margins.pinned_hessian(np.arange(data.rows.n_columns))
             _, (lines, _), separated = _factored(_contrasts(pinned), is_free)

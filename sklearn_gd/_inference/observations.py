@@ -38,6 +38,14 @@ class Observations(NamedTuple):
         return cls(weights_are, n_obs, clusters, n_clusters)
 
 
+def distinct_values(values: Array) -> tuple[Array, Array]:
+    """Return them, and each value's position among them. Small integers need no sort."""
+    if values.dtype != np.intp or values.min() < 0 or values.max() > 16 * len(values):
+        return np.unique(values, return_inverse=True)
+    is_present = np.bincount(values) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1).take(values)
+
+
 def _numbered(labels: Array) -> Array:
     if labels.shape[1:] not in ((), (1,)):
         raise ValueError(
@@ -50,7 +58,7 @@ def _numbered(labels: Array) -> Array:
         codes = np.array([numbers.setdefault(v, len(numbers)) for v in labels.tolist()])
         has_missing = any(map(_is_missing, numbers))
     else:
-        distinct, codes = np.unique(labels, return_inverse=True)
+        distinct, codes = distinct_values(labels)
         has_missing = (distinct != distinct).any()
     if has_missing:
         raise ValueError("clusters has missing labels. Drop those rows, or label them.")

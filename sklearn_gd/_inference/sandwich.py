@@ -13,6 +13,7 @@ import numpy as np
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._inference.information import Information, in_lines
+from sklearn_gd._inference.observations import distinct_values
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._types import Array, Floats
 
@@ -47,7 +48,7 @@ class ClusterSums:
 
 
 def _by_cluster(clusters: Array, gradients: Matrix) -> tuple[Array, Matrix]:
-    distinct, codes = np.unique(clusters, return_inverse=True)
+    distinct, codes = distinct_values(clusters)
     return distinct, gradients.grouped(codes, len(distinct))
 
 

@@ -19,7 +19,8 @@ class Coordinates(NamedTuple):
 
     n_columns: int
     columns: Array = None
-    #: A line of θ with the coefficients of the columns that were left out.
+    #: A line of θ with the coefficients of the columns that were left out, and the part of
+    #: the intercept that went with them.
     left_out: Array = 0.0
     origin: Floats | None = None
     target_origin: Floats | None = None
@@ -43,4 +44,5 @@ class Coordinates(NamedTuple):
 
     def _offset(self, theta: Floats) -> Floats | float:
         offset = 0.0 if self.origin is None else theta[..., :-1] @ self.origin
+        offset = offset - np.ravel(self.left_out)[-1]
         return offset if self.target_origin is None else offset - self.target_origin

@@ -159,7 +159,9 @@ class DataTerm:
 
         def total(block: Block) -> tuple[float]:
             X = block.X
-            scores = X.xp.zeros_like(block.y) + X.put(intercept[:, None])
+            scores = X.xp.zeros_like(block.y[: len(intercept), :]) + X.put(
+                intercept[:, None]
+            )
             return (
                 X.total(block.weighted(loss.value_and_slope(scores, block.y, X.xp)[0])),
             )

@@ -15,7 +15,8 @@ from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import Rows, Transform
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._objective.data_term import DataTerm
-from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._objective.losses.base import ClassLoss, Loss
+from sklearn_gd._objective.losses.offset import OffsetLoss
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.precision import column_rounding, passes_in_single
 from sklearn_gd._objective.typical import Typical
@@ -101,11 +102,14 @@ class PreparedData:
             return self.without_empty_columns()
         penalty = regularization.on(n_columns := self.rows.n_columns)
         line, is_fixed = regularization.nearest_zero(n_columns), penalty.is_fixed[:-1]
+        # The search for separation needs to see the whole of each score.
+        may_separate = isinstance(self.loss, ClassLoss) and penalty.can_run_off[:-1].any()
+        has_form = self.loss.is_quadratic or (self.rows.n_scores == 1 and not may_separate)
         prepared = self
-        if self.loss.is_quadratic and is_fixed.any() and not is_fixed.all():
-            fixed, kept = np.flatnonzero(is_fixed), np.flatnonzero(~is_fixed)
-            less = partial(_less_offset, fixed, line[None, np.append(fixed, -1)])
-            prepared = self._with(self.rows.through(less))._narrowed(kept)
+        if has_form and is_fixed.any() and not is_fixed.all():
+            fixed = np.flatnonzero(is_fixed)
+            line[-1] = -self.fit_intercept * (self.typical.centre[fixed] @ line[fixed])
+            prepared = self._with_offset(fixed, line)._narrowed(np.flatnonzero(~is_fixed))
         if not line[~penalty.is_exempt].any():  # or J would lack an empty column's penalty
             prepared = prepared.without_empty_columns()
         return prepared if prepared is self else replace(prepared, left_out=line)
@@ -138,6 +142,19 @@ class PreparedData:
         used[0] = True
         return self._narrowed(np.flatnonzero(used))
 
+    def _with_offset(self, columns: Array, line: Floats) -> PreparedData:
+        """Move these columns' share of the scores into the targets."""
+        loss, line = self.loss, line[None, np.append(columns, -1)]
+
+        def moved(block: Block) -> Block:
+            X, y = block.X.columns(columns).converted(single=False), block.y
+            if loss.is_quadratic:
+                return replace(block, y=y - X.times(line))
+            return replace(block, y=X.xp.concat([X.xp.astype(y, X.dtype), X.times(line)]))
+
+        prepared = self._with(self.rows.through(moved))
+        return prepared if loss.is_quadratic else replace(prepared, loss=OffsetLoss(loss))
+
     def _narrowed(self, kept: Array) -> PreparedData:
         narrowed = self.with_columns(kept)
         if self.columns is not None:
@@ -169,7 +186,3 @@ class PreparedData:
 def _with_target_origin(origin: Floats, block: Block) -> Block:
     shift = block.X.xp.asarray(origin[:, None], dtype=block.y.dtype, device=block.y.device)
     return replace(block, y=block.y - shift)
-
-
-def _less_offset(columns: Array, line: Floats, block: Block) -> Block:
-    return replace(block, y=block.y - block.X.columns(columns).converted(False).times(line))

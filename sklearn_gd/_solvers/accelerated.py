@@ -48,7 +48,7 @@ def fit_accelerated(
     """Minimise J from `start`, in the quickest form for as long as that serves."""
     prepared = prepared.without_idle_columns(regularization)
     penalty = regularization.on(prepared.rows.n_columns, prepared.columns)
-    is_cold = not prepared.coordinates().enter(start).any()
+    is_cold = not (start[:, -1].any() or prepared.coordinates().enter(start)[:, :-1].any())
     if is_cold and (space := RowSpace.if_suited(prepared, penalty)):
         fit = _fit_in_row_space(space, prepared, settings)
         is_done = fit.outcome in (Outcome.CONVERGED, Outcome.STOPPED)

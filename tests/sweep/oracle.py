@@ -180,7 +180,7 @@ class Oracle:
             np.where(np.isfinite(e), 0, e)[:, 0] for e in (self.lower, self.upper)
         )
         can_run = (lower < upper) & (self.l1 + self.l2 == 0)[:, 0]
-        if not can_run[:-1].any():
+        if not (self.X - shift)[:, can_run & self.is_feature[:, 0]].any():
             return False
         A, lower, upper = (self.X - shift)[:, can_run], lower[can_run], upper[can_run]
         if not (is_bounded := np.isfinite([lower, upper]).any()):

@@ -46,10 +46,23 @@ def judge_search(seed):
         except Exception as error:
             return "crash", repr(error)
         excess = [_excess(problem, model, train, weight) for model, train in found]
+        separable = [_is_separable(problem, model, train, weight) for model, train in found]
+    if any(model.converged_ and a for (model, _), a in zip(found, separable, strict=True)):
+        return "separation missed", ""
+    if any(a is not False for a in separable):
+        return "separable", ""
     detail = f"{max(excess):.2g} times the allowed gap"
     if not all(model.converged_ for model, _ in found):
         return "stall" if max(excess) > 1 else "needless warning", detail
     return "silent miss" if max(excess) > 1 else "optimal", detail
+
+
+def _is_separable(problem, model, train, weight):
+    if not problem.classify:
+        return False
+    params = {name: getattr(model, name) for name in problem.params}
+    y = np.unique(problem.y[train], return_inverse=True)[1]
+    return Oracle(problem.X[train], y, weight[train], True, **params).is_separable()
 
 
 def _excess(problem, model, train, weight):
