@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn_gd._data.matrix import BLOCK_BYTES, SPARSE_SLOWDOWN, Matrix, bordered
 from sklearn_gd._types import Array, Floats
 
+DENSE_OVERHEAD = 60  # multiplications that BLAS could do while a value is laid out
 FEW_LINES = 3  # SciPy multiplies so few vectors sooner one by one
 
 
@@ -53,21 +54,26 @@ class SparseMatrix(Matrix):
     def gram(self, factor: Array, single: bool = False) -> Floats:
         X, (n_rows, n_columns) = self.values, self.shape
         factor = np.ones(n_rows) if factor is None else factor
-        if SPARSE_SLOWDOWN * X.nnz**2 > (n_rows * n_columns) ** 2:
+        if SPARSE_SLOWDOWN * X.nnz**2 > n_rows**2 * n_columns * (
+            n_columns + DENSE_OVERHEAD
+        ):
             # Full enough that BLAS wins, on a scratch copy of a few rows at a time.
             step = max(BLOCK_BYTES // (8 * n_columns), 2 * n_columns)
             gram = np.zeros((n_columns + 1, n_columns + 1))
+            scaled = self.like(_scaled_rows(X, np.sqrt(factor))).converted(single)
             for start in range(0, n_rows, step):
                 rows = slice(start, start + step)
-                gram += Matrix(self.view(rows).to_array()).gram(factor[rows], single)
+                gram[:-1, :-1] += (part := scaled.view(rows).values.toarray()).T @ part
+            gram[-1] = gram[:, -1] = self.sums(factor[None, :])[0]
             return gram
-        scaled = sparse.diags_array(factor) @ X
-        return bordered((X.T @ scaled).toarray(), factor @ X, factor.sum())
+        gram = (self._transposed @ _scaled_rows(X, factor)).toarray()
+        return bordered(gram, self._transposed @ factor, factor.sum())
 
     def outer(self, factors: Floats) -> Self:
         ones = sparse.csr_array(np.ones((self.shape[0], 1)))
         X = sparse.hstack([self.values, ones], "csr")
-        return self.like(sparse.hstack([sparse.diags_array(f) @ X for f in factors], "csr"))
+        first, *others = (_scaled_rows(X, factor) for factor in factors)
+        return self.like(sparse.hstack([first, *others], "csr") if others else first)
 
     def converted(self, single: bool) -> Self:
         X, dtype = self.values, np.float32 if single else np.float64
@@ -119,3 +125,8 @@ class SparseMatrix(Matrix):
         n_rows, n_columns = self.shape
         n_values = max(BLOCK_BYTES // 32, (3 + n_scores) * n_columns)
         return int(n_values / (self.n_values / max(n_rows, 1) + n_scores)) + 1
+
+
+def _scaled_rows(X: Array, factor: Floats) -> Array:
+    values = X.data * factor.astype(np.float64).repeat(np.diff(X.indptr))
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape)

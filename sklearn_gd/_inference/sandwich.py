@@ -77,10 +77,11 @@ class Sandwich:
         else:
             slopes = slopes * np.sqrt(block.weighted(own))
         problems = slopes[None, 1:] if self._is_coupled else slopes[:, None]
-        gradients = map(block.X.outer, problems)
         if block.cell is not None:
-            return exact, *(ClusterSums(block.cell, terms) for terms in gradients)
-        return exact, *map(self._squares, gradients)
+            return exact, *(ClusterSums(block.cell, block.X.outer(p)) for p in problems)
+        if self._is_coupled:
+            return exact, self._squares(block.X.outer(problems[0]))
+        return exact, *(self._squares(block.X, line**2) for line in slopes)
 
     def meat(self, total: Floats | ClusterSums) -> Meat:
         """Finish one problem's sums."""
@@ -95,14 +96,16 @@ class Sandwich:
     def _is_coupled(self) -> bool:
         return self.data.loss.is_shift_invariant
 
-    def _squares(self, gradients: Matrix) -> Floats:
-        """Return their Gram matrix, with further rows for their parts on the weak lines."""
-        lines, gram = self.information.lines, gradients.gram(None)[:-1, :-1]
+    def _squares(self, X: Matrix, factor: Array = None) -> Floats:
+        """Return a Gram matrix, with further rows for the parts along the weak lines."""
+        lines, size = self.information.lines, len(self.information.diagonal)
+        gram = X.gram(factor)[:size, :size]
         if not (n_weak := self.information.n_weak):
             return gram
-        weak = gradients.times(np.pad(lines[-n_weak:], ((0, 0), (0, 1))))
-        outer = gradients.sums(weak)[:, :-1]
-        return np.block([[gram, outer.T], [outer, weak @ weak.T]])
+        weak = X.times(np.pad(lines[-n_weak:], ((0, 0), (0, X.shape[1] + 1 - size))))
+        scaled = weak if factor is None else weak * factor
+        outer = X.sums(scaled)[:, :size]
+        return np.block([[gram, outer.T], [outer, scaled @ weak.T]])
 
     def _unshrunk(self, block: Block, slopes: Floats) -> tuple[Floats, Floats]:
         """Return the slopes, and the whitened features of rows whose leverage is one."""

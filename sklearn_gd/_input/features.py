@@ -50,7 +50,7 @@ def read_features(X: Any, estimator_name: str) -> Matrix:
         return X
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, np.nan, np.asarray(X))
-    if not _is_plain(X):
+    if not _is_plain(X := from_pandas(X)):
         options: dict[str, Any] = {"dtype": "numeric"}
         if hasattr(X, "columns") and hasattr(X, "dtypes"):
             _require_numeric_columns(X)
@@ -70,6 +70,17 @@ def read_features(X: Any, estimator_name: str) -> Matrix:
     if X.dtype.kind in "mM":
         raise ValueError(f"X holds dates or durations ({X.dtype}). {_DATE_REMEDY}")
     return Matrix(np.asarray(X, dtype=None if X.dtype.kind in "biuf" else np.float64))
+
+
+def from_pandas(data: Any) -> Any:
+    """Return a frame or series of plain numbers as floats, sooner than `check_array`."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame | pandas.Series) and data.size:
+        dtypes = {data.dtype} if data.ndim == 1 else set(data.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            is_single = np.result_type(*dtypes) == np.float32
+            return data.to_numpy(np.float32 if is_single else np.float64)
+    return data
 
 
 def describe_columns(columns: Array, names: Array | None) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sklearn_gd._input.features import on_host
+from sklearn_gd._input.features import from_pandas, on_host
 from sklearn_gd._types import Array, Floats
 
 MAX_CLASSES = 10_000
@@ -19,7 +19,7 @@ FEW_CLASSES = 16
 
 def read_numbers(y: Any) -> Array:
     """Return a regression target in float64, 1-D or 2-D as it came."""
-    y = on_host(y)
+    y = on_host(from_pandas(y))
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(y.mask, np.nan, np.asarray(y))
     plain = type(y) is np.ndarray and y.dtype.kind in "biuf" and y.ndim in (1, 2) and y.size
@@ -35,7 +35,10 @@ def read_labels(y: Any) -> tuple[Array, Array]:
     y = on_host(y)
     if isinstance(y, np.ma.MaskedArray) and y.mask.any():
         raise ValueError("y has missing labels: some are masked. Drop those rows.")
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuU" and y.ndim == 1:
+        y = np.asarray(y)
+    else:
         y = unboxed(column_or_1d(y, warn=True, input_name="y"))
     try:
         classes, codes = _factorize(y)
