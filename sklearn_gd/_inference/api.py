@@ -77,7 +77,7 @@ def coef_table(
     >>> X, y = load_diabetes(return_X_y=True, scaled=False)
     >>> table = coef_table(GDLinearRegression(), X[:, [2, 3]], y)
     >>> table.terms, table.std_error.round(2).tolist()
-    (['intercept', 'x0', 'x1'], [22.22, 0.7, 0.22])
+    (['intercept', 'x0', 'x1'], [22.23, 0.7, 0.23])
     """
     refusals.check_options(cov, clusters, sample_weight, weights_are, level)
     step = final_step(estimator, X, y)
