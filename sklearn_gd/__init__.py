@@ -1,6 +1,7 @@
 """scikit-learn estimators fitted by batch gradient descent."""
 
 from sklearn_gd._alpha_table import AlphaTable, AlphaTrial, alpha_table
+from sklearn_gd._cost_function import CostFunction, cost_function
 from sklearn_gd._errors import DivergenceError
 from sklearn_gd._estimators.cross_validated import (
     GDLinearRegressionCV,
@@ -23,6 +24,7 @@ __all__ = [
     "AlphaTableDisplay",
     "AlphaTrial",
     "CoefTable",
+    "CostFunction",
     "DescentPathDisplay",
     "DivergenceError",
     "GDLinearRegression",
@@ -35,6 +37,7 @@ __all__ = [
     "SearchDisplay",
     "alpha_table",
     "coef_table",
+    "cost_function",
     "maximize",
     "minimize",
     "penalty_path",

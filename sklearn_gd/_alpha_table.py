@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from sklearn_gd._descent.loop import Outcome
+from sklearn_gd._estimators.messages import remedy
 from sklearn_gd._estimators.pipelines import final_step
 from sklearn_gd._solvers import fit
+from sklearn_gd._solvers.advice import Advisor
 from sklearn_gd._solvers.gradient import gram_pays, survey
 
 COLUMNS = ("alpha", "outcome", "steps", "seconds", "final_cost")
@@ -46,11 +48,14 @@ class AlphaTable:
         The rate below which this data is sure to converge, given enough steps.
     separable : bool
         Whether the classes proved separable, so that J has no minimum.
+    advice : str
+        What to try, if no rate converged.
     """
 
     rows: list[AlphaTrial]
     safe_alpha: float
     separable: bool = False
+    advice: str = ""
 
     @property
     def alphas(self) -> list[float]:
@@ -103,13 +108,9 @@ class AlphaTable:
         if self.separable:
             reason = "the classes are separable, so J has no minimum. Set l2 above zero."
         elif all(row.outcome != "too slow" for row in self.rows):
-            reason = "all are too large."
-        elif max(self.alphas) < self.safe_alpha / 3:
-            reason = "all are too slow. Try larger ones, or raise max_iter."
+            reason = f"all are too large. {self.advice}"
         else:
-            reason = (
-                "the stable ones are too slow. Standardise the features, or raise max_iter."
-            )
+            reason = f"the stable ones are too slow. {self.advice}"
         return f"No alpha converged: {reason} {safe}"
 
 
@@ -159,7 +160,7 @@ def alpha_table(
         max_iter=model.max_iter if max_iter is None else max_iter,
     )
     model._validate_params()
-    settings, outcomes = model._settings(), set()
+    settings, fits = model._settings(), {}
     with model._training_set(X, y, sample_weight) as data:
         prepared = data.prepared
         regularization, start = model._regularization(prepared), model._start(prepared)
@@ -168,7 +169,7 @@ def alpha_table(
             began = time.perf_counter()
             result = fit(prepared, regularization, start, settings._replace(rate=alpha))
             seconds, curve = time.perf_counter() - began, result.curve
-            outcomes.add(result.outcome)
+            fits[alpha] = result
             outcome = (
                 Outcome.TOO_SLOW if result.outcome is Outcome.UNBOUNDED else result.outcome
             )
@@ -182,7 +183,15 @@ def alpha_table(
         rows = (
             _explore(trial, safe) if alphas is None else [trial(float(a)) for a in alphas]
         )
-    return AlphaTable(rows, safe, Outcome.UNBOUNDED in outcomes)
+        outcomes, advice = {result.outcome for result in fits.values()}, ""
+        if outcomes.isdisjoint({Outcome.CONVERGED, Outcome.UNBOUNDED}):
+            slow = [a for a, result in fits.items() if result.outcome is Outcome.TOO_SLOW]
+            settings = settings._replace(rate=(alpha := max(slow, default=min(fits))))
+            with np.errstate(all="ignore"):
+                advice = remedy(
+                    Advisor(prepared, regularization, start, settings, fits[alpha])
+                )
+    return AlphaTable(rows, safe, Outcome.UNBOUNDED in outcomes, advice)
 
 
 def _explore(trial: Callable[[float], AlphaTrial], safe: float) -> list[AlphaTrial]:

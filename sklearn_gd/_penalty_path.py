@@ -132,7 +132,7 @@ def penalty_path(
         }
         for candidate, fit in fits.items():
             if fit.outcome is Outcome.DIVERGED:  # raise what a single fit would
-                complaint(fitter.fit(data.prepared, candidate), settings, None)
+                complaint(fitter.advisor(candidate), None)
     names = getattr(model, "feature_names_in_", None)
     models = [model._fitted_like(data, c, fits[c], names) for c in full.candidates()]
     short = [f"{getattr(fitted, name):g}" for fitted in models if not fitted.converged_]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import _fit_context as fit_context
+from sklearn.base import _fit_context
 from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics._scorer import _Scorer as MetricScorer
 from sklearn.model_selection._search import (
@@ -39,7 +39,6 @@ __all__ = [
     "check_n_features",
     "check_same_namespace",
     "check_sample_weight",
-    "fit_context",
     "get_namespace_and_device",
     "move_to",
     "openmp_threads",
@@ -48,6 +47,9 @@ __all__ = [
     "widest_float",
     "with_configured_interface",
 ]
+
+#: Makes a `fit` check the estimator's parameters first.
+validating = _fit_context(prefer_skip_nested_validation=True)
 
 ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # from 1.10
 

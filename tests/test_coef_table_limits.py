@@ -121,14 +121,54 @@ def test_a_level_of_one_row_has_no_robust_error(cov):
     assert "no robust standard error for 'x2'" in table.notes[0]
 
 
-@pytest.mark.parametrize("kind", ["linear", "binary"])
+@pytest.mark.parametrize("options", [*OPTIONS[1:], {"clusters": np.arange(300) % 3}])
+@pytest.mark.parametrize("storage", STORAGES)
+def test_a_base_level_of_one_row_or_cluster_leaves_only_contrasts_without_it(
+    options, storage
+):
+    X, y = make("linear", d=2)
+    is_base = options.get("clusters", np.arange(300)) == 0
+    levels = np.eye(2)[np.arange(300) % 2] * ~is_base[:, None]
+    table = table_of("linear", storage(full := np.hstack([X, levels])), y, **options)
+    assert_array_equal(np.isnan(table.std_error), [1, 0, 0, 1, 1])
+    assert_array_equal(np.isnan(table.interval(full).lower), is_base)
+
+
+def test_few_clusters_leave_every_error_in_place():
+    (X, y), labels = make("linear", d=9), np.arange(300) % 4
+    expected = reference("linear", X, y, cov_type="cluster", cov_kwds={"groups": labels})
+    assert_agrees(table_of("linear", X, y, clusters=labels), expected)
+
+
+def test_wide_bounds_hide_no_separation():
+    X, y = make("binary", d=2)
+    X = np.column_stack([X, y * (X[:, 0] > 1)])
+    assert np.isnan(table_of("binary", X, y, bounds=(-100, 100)).coef[3])
+
+
+def test_bounds_on_dependent_columns_are_active_only_together(rng):
+    X = rng.normal(size=(100, 2))[:, [0, 1, 1]]
+    y = X[:, 0] + X[:, 1] + rng.normal(size=100)
+    table = table_of("linear", X, y, bounds=([0, 0, -9], [9, 9, 0]))
+    assert_array_equal(np.isnan(table.coef), [0, 0, 1, 1])
+    with pytest.raises(ValueError, match="bound is active"):
+        table_of("linear", X, y, bounds=(-9, [9, 0, 0]))
+
+
+def test_an_exact_fit_in_float32():
+    X = make("linear", d=2)[0].astype(np.float32)
+    assert "exact" in table_of("linear", X, X.sum(axis=1)).notes[0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_effects_for_the_clusters_have_no_clustered_error(kind):
     (X, y), labels = make(kind, 900, 2), np.arange(900) % 10
     X = np.column_stack([X, np.eye(10)[labels, 1:]])
     table = table_of(kind, X, y, clusters=labels)
     expected = reference(kind, X, y, cov_type="cluster", cov_kwds={"groups": labels})
-    assert_allclose(table.std_error[1:3], expected.bse[1:3], 1e-6)
-    assert np.isnan(np.delete(table.std_error, [1, 2])).all()
+    slopes = rows_of(table, ["x0", "x1"])
+    assert_allclose(table.std_error[slopes], expected.bse.T.ravel()[slopes], 1e-6)
+    assert np.isnan(table.std_error[~slopes]).all()
     assert "only 10 clusters" in table.notes[1]
 
 
@@ -166,6 +206,8 @@ def test_an_exact_fit_has_no_tests(options, slope, level):
             {"sample_weight": np.arange(300) < 3, "weights_are": "precision"},
             "Too few rows",
         ),
+        (None, {"clusters": "firm"}, r"frame\['firm'\]"),
+        (None, {"clusters": [np.nan, "a", "b"] * 100}, "missing labels"),
         (None, {"clusters": np.zeros(300)}, "at least 2 clusters"),
         (None, {"clusters": np.arange(300), "cov": "HC3"}, "one form"),
         (None, {"clusters": np.arange(299)}, "clusters has 299"),
@@ -253,7 +295,7 @@ def test_a_shuffled_dask_frame_keeps_its_rows_together(rng):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("options", [*OPTIONS, {"clusters": np.arange(300) % 3}])
 def test_arrays_on_a_device(kind, options):
     X, y = make(kind, d=2)
     device = array_api_strict.Device("device1")

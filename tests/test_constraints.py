@@ -231,6 +231,12 @@ def test_bad_constraints_name_the_feature(params, message, make_model):
         make_model("linear", **params).fit(pd.DataFrame(X, columns=["a", "b"]), y)
 
 
+def test_float32_data_keeps_a_bound_exactly():
+    X, y = make("linear")
+    coef = GDLinearRegression(bounds=(-0.2, 0.2)).fit(X.astype(np.float32), y).coef_
+    assert float(np.abs(coef).max()) == 0.2
+
+
 def test_three_classes_take_no_bounds():
     with pytest.raises(ValueError, match="bounds needs two classes"):
         GDLogisticRegression(bounds=(-1, 1)).fit(*make("multinomial"))

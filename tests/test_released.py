@@ -34,6 +34,7 @@ def test_old_pickles_predict_and_refit(path):
         "GDLogisticRegression",
         "GDLogisticRegressionCV",
         "coef_table",
+        "cost_function",
         "minimize",
         "penalty_path",
     ],

@@ -57,7 +57,8 @@ class Threads:
             abandoned.set()  # after an error or Ctrl-C, stop at the next item
 
     def close(self) -> None:
-        """Wait for the pool's threads to end."""
+        """Wait for the pool's threads to end. Any later work is the caller's alone."""
+        self.count = 1
         for worker in self._pool:
             worker.tasks.put(None)
         for worker in self._pool:

@@ -91,4 +91,4 @@ def why_unfinished(previous: Point, point: Point, curve: list[float]) -> Outcome
     # A step that overshoots turns the gradient round, whether or not the value rises.
     turn = np.vdot(previous.theta - point.theta, point.gradient)
     along = np.vdot(previous.theta - point.theta, previous.gradient)
-    return Outcome.OSCILLATING if rose or turn < -0.5 * abs(along) else Outcome.TOO_SLOW
+    return Outcome.OSCILLATING if rose or turn < -0.5 * along < 0 else Outcome.TOO_SLOW

@@ -34,10 +34,11 @@ from sklearn_gd._sklearn import (
     Interval,
     StrOptions,
     check_feature_names,
-    fit_context,
     move_to,
+    validating,
 )
 from sklearn_gd._solvers import fit
+from sklearn_gd._solvers.advice import Advisor
 from sklearn_gd._solvers.settings import Fit, Settings
 from sklearn_gd._types import Array, Floats
 
@@ -92,7 +93,7 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
     converged_: bool
     loss_curve_: list[float]
 
-    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    @validating  # type: ignore[untyped-decorator]
     def fit(
         self,
         X: Any,
@@ -135,8 +136,8 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         with progress.fit_task(), self._fresh_or_restored() as names:
             self._settings()  # refuses a bad pair of parameters before the data is read
             with self._training_set(X, y, sample_weight) as data:
-                result = self._descend(data, progress, names, coef_init, intercept_init)
-            if text := self._finish(data, result):
+                text = self._descend(data, progress, names, coef_init, intercept_init)
+            if text:
                 warnings.warn(f"{type(self).__name__} {text}", ConvergenceWarning, 3)
         return self
 
@@ -310,20 +311,20 @@ class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # typ
         names_before: Array,
         coef_init: Any = None,
         intercept_init: Any = None,
-    ) -> Fit:
+    ) -> str | None:
+        """Fit, and set the fitted attributes. Return what to warn of, if anything."""
         prepared, settings = data.prepared, self._settings()
         resume = self.warm_start and self._can_resume(data, names_before)
         start = self._start(prepared, resume, coef_init, intercept_init)
         if progress.has_audience:
             listener = partial(progress.step, partial(self._attributes, data))
             settings = settings._replace(listener=listener)
-        result = fit(prepared, self._regularization(prepared), start, settings)
+        problem = prepared, self._regularization(prepared), start, settings
+        result = fit(*problem)
         progress.last_step(len(result.curve) - 1, result.curve[-1])
-        return result
-
-    def _finish(self, data: TrainingSet, result: Fit) -> str | None:
-        """Set the fitted attributes. Return what to warn of, if anything."""
-        text = complaint(result, self._settings(), getattr(self, "feature_names_in_", None))
+        text = complaint(
+            Advisor(*problem, result), getattr(self, "feature_names_in_", None)
+        )
         self._adopt(data, result)
         return text
 

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Literal
 from sklearn_gd._estimators.base import DirectionName, Init
 from sklearn_gd._estimators.linear import GDLinearRegression
 from sklearn_gd._estimators.logistic import GDLogisticRegression
+from sklearn_gd._estimators.naming import with_own_methods
 from sklearn_gd._estimators.search import SEARCH_CONSTRAINTS, GDSearch, Select
 
 
+@with_own_methods
 class GDLinearRegressionCV(GDSearch, GDLinearRegression):
     """Least squares, with its penalties or its rate chosen by cross-validation.
 
@@ -179,6 +181,7 @@ class GDLinearRegressionCV(GDSearch, GDLinearRegression):
         self.verbose = verbose
 
 
+@with_own_methods
 class GDLogisticRegressionCV(GDSearch, GDLogisticRegression):
     """Logistic regression, with its penalties or its rate chosen by cross-validation.
 

@@ -8,6 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
+from sklearn_gd._estimators.naming import with_own_methods
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.scoring import score
 from sklearn_gd._input.features import plain_tensor
@@ -17,6 +18,7 @@ from sklearn_gd._objective.losses.squared import SquaredLoss
 from sklearn_gd._types import Array
 
 
+@with_own_methods
 class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type: ignore[misc]
     """Least squares, fitted by batch gradient descent.
 

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from sklearn_gd._estimators.base import Alpha, DirectionName, GDEstimator, Init
+from sklearn_gd._estimators.naming import with_own_methods
 from sklearn_gd._estimators.prediction import by_row, first_line
 from sklearn_gd._estimators.scoring import score
 from sklearn_gd._input.features import on_host, plain_tensor
@@ -23,6 +24,7 @@ from sklearn_gd._sklearn import StrOptions, move_to, to_numpy
 from sklearn_gd._types import Array
 
 
+@with_own_methods
 class GDLogisticRegression(ClassifierMixin, GDEstimator):  # type: ignore[misc]
     """Logistic regression, fitted by batch gradient descent.
 

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from math import ceil, inf, log10
+
+import numpy as np
+
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._errors import DivergenceError
 from sklearn_gd._input.features import describe_columns
-from sklearn_gd._solvers.settings import Fit, Settings
+from sklearn_gd._solvers.advice import Advisor, Rate
 from sklearn_gd._types import Array
+
+MOST_STEPS = 1_000_000  # that it makes sense to advise
+NEARLY = 1.4  # times the best rate, or its steps, which are as good
 
 # What people bring from scikit-learn, and what does the same job here.
 FOREIGN_PARAMETERS = {
@@ -22,13 +29,13 @@ FOREIGN_PARAMETERS = {
 }
 
 
-def complaint(result: Fit, settings: Settings, names: Array | None) -> str | None:
+def complaint(advisor: Advisor, names: Array | None) -> str | None:
     """Raise for divergence, and describe any other end short of the optimum."""
-    outcome = result.outcome
+    result, settings, outcome = advisor.fit, advisor.settings, advisor.fit.outcome
     if outcome is Outcome.DIVERGED:
-        raise DivergenceError(
-            _divergence(result, settings), result.curve, result.safe_rate or 0.0
-        )
+        with np.errstate(all="ignore"):
+            text, safe = _divergence(advisor), advisor.landscape.safe_rate
+        raise DivergenceError(text, result.curve, safe)
     if outcome in (Outcome.CONVERGED, Outcome.STOPPED) or (
         settings.rate and not settings.tol
     ):
@@ -48,46 +55,86 @@ def complaint(result: Fit, settings: Settings, names: Array | None) -> str | Non
             f"within tol={settings.tol:g} of its minimum. Look for extreme outliers, "
             "nearly dependent columns or classes that hardly overlap; or raise l2 or tol."
         )
-    elif result.safe_rate is None:
-        text = f"it ran out of steps at max_iter={steps}. Raise max_iter"
-        accelerated = settings.direction == "accelerated"
-        text += " or l2." if accelerated else ", or use direction='auto'."
     else:
-        text = _failed_rate(result, settings)
+        with np.errstate(all="ignore"):
+            text = _unfinished(advisor)
     return f"did not converge: {text}"
 
 
-def _failed_rate(result: Fit, settings: Settings) -> str:
-    steps, rate, safe = len(result.curve) - 1, settings.rate or 0.0, result.safe_rate or 0.0
-    if result.outcome is Outcome.OSCILLATING:
-        return (
-            f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots. "
-            f"Try alpha={min(safe, rate) / 2:.2g} (any rate {_safety(result)}), "
-            "or alpha='auto'."
+def remedy(advisor: Advisor) -> str:
+    """Say what a descent at a fixed rate should change."""
+    best, alpha = advisor.best, advisor.settings.rate or 0.0
+    if best.steps == inf or not advisor.settings.tol:
+        return f"Try alpha={best.alpha:g} instead, or use alpha='auto'."
+    if scaled := advisor.best_if_scaled:
+        cause = (
+            f"As the features are, any rate needs {_steps(best.steps)}. Standardise them"
         )
-    text = f"it ran out of steps at max_iter={steps}, with alpha={rate:g} too slow. "
-    if rate < safe / 2:
-        text += f"Try alpha={0.9 * safe:.2g} (any rate {_safety(result)}), or "
-    else:
-        text += f"Rates above {safe:.3g} may be unstable, so {_scaling_advice(settings)}"
-    return text + "raise max_iter, or use alpha='auto'."
+        if scaled.steps > MOST_STEPS:
+            return f"{cause} and look again, or use alpha='auto'."
+        setting = _setting(advisor, scaled)
+        return f"{cause} or set direction='scaled', and use {setting}. Or use alpha='auto'."
+    if best.steps > MOST_STEPS:
+        flat = "J is so flat in some direction that any rate needs"
+        return f"{flat} {_steps(best.steps)}. Use alpha='auto'."
+    if advisor.fit.outcome is Outcome.TOO_SLOW:
+        needed = len(advisor.fit.curve) + advisor.steps_left
+        if needed <= NEARLY * best.steps and best.alpha < NEARLY * alpha:
+            keep = "No rate is much quicker, so keep this one"
+            return f"{keep} with max_iter={_limit(needed)}, or use alpha='auto'."
+    return f"Try {_setting(advisor, best)}, or use alpha='auto'."
 
 
-def _divergence(result: Fit, settings: Settings) -> str:
-    curve, advised = result.curve, min(result.safe_rate or 0.0, settings.rate or 0.0) / 2
+def _unfinished(advisor: Advisor) -> str:
+    (rate, direction, *_), steps = advisor.settings, len(advisor.fit.curve) - 1
+    if rate and advisor.fit.outcome is Outcome.OSCILLATING:
+        text = f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots."
+        return f"{text} {_distance(advisor, inf)}{remedy(advisor)}"
+    text, distance = (
+        f"it ran out of steps at max_iter={steps}",
+        _distance(advisor, advisor.steps_left),
+    )
+    if rate:
+        return f"{text}, with alpha={rate:g} too slow. {distance}{remedy(advisor)}"
+    other = " or l2" if direction == "accelerated" else ", or use direction='auto'"
+    return f"{text}. {distance}Raise max_iter{other}."
+
+
+def _distance(advisor: Advisor, steps_left: float) -> str:
+    if (gap := advisor.gap) == inf:
+        return ""
+    value, roughly = advisor.fit.curve[-1], "roughly " * advisor.is_gap_estimated
+    left = f"It needs {_steps(steps_left, 'more ')}. " if steps_left < inf else ""
     return (
-        f"Gradient descent diverged: with alpha={settings.rate:g} the cost went from "
-        f"{curve[0]:.3g} to {curve[-1]:.3g} in {len(curve) - 1} steps. On this data any "
-        f"alpha {_safety(result)}. Try alpha={advised:.2g}, or "
-        f"{_scaling_advice(settings)}use alpha='auto'. Here alpha is the learning rate; "
-        "the penalty that Ridge calls alpha is l2."
+        f"J = {value:.6g} is {roughly}{gap:.2g} above its minimum: a relative gap of "
+        f"{gap / value:.2g}, where tol={advisor.settings.tol:g}. {left}"
     )
 
 
-def _safety(result: Fit) -> str:
-    claim = "sure to converge" if result.is_safe_everywhere else "stable near the optimum"
-    return f"below {result.safe_rate:.3g} is {claim}"
+def _divergence(advisor: Advisor) -> str:
+    curve, is_bounded = advisor.fit.curve, advisor.prepared.loss.max_curvature < inf
+    claim = "sure to converge" if is_bounded else "stable near the optimum"
+    return (
+        f"Gradient descent diverged: with alpha={advisor.settings.rate:g} the cost went "
+        f"from {curve[0]:.3g} to {curve[-1]:.3g} by step {len(curve) - 1}. On this data "
+        f"any alpha below {advisor.landscape.safe_rate:.3g} is {claim}. {remedy(advisor)} "
+        "Here alpha is the learning rate; the penalty that Ridge calls alpha is l2."
+    )
 
 
-def _scaling_advice(settings: Settings) -> str:
-    return "" if settings.direction == "scaled" else "standardise the features, or "
+def _setting(advisor: Advisor, rate: Rate) -> str:
+    limit = "" if advisor.has_room_for(rate) else f" with max_iter={_limit(rate.steps)}"
+    return f"alpha={rate.alpha:g}{limit} ({_steps(rate.steps)})"
+
+
+def _steps(steps: float, more: str = "") -> str:
+    if not steps < 1e9:
+        return f"over a billion {more}steps"
+    count = ceil(float(f"{steps:.2g}"))
+    return f"about {count:,} {more}step{'s' * (count > 1)}"
+
+
+def _limit(steps: float) -> int:
+    """Return a round `max_iter` that leaves room for a forecast's error."""
+    unit = 10 ** int(log10(2 * steps))
+    return int(ceil(2 * steps / unit) * unit)

@@ -24,8 +24,7 @@ from sklearn_gd._search.grid import Axis, Candidate, Grid
 from sklearn_gd._search.results import Results
 from sklearn_gd._search.scoring import Scorer
 from sklearn_gd._search.search import Search
-from sklearn_gd._sklearn import Interval, StrOptions, fit_context
-from sklearn_gd._solvers.gradient import survey
+from sklearn_gd._sklearn import Interval, StrOptions, validating
 from sklearn_gd._solvers.settings import Fit
 from sklearn_gd._types import Array
 
@@ -58,7 +57,7 @@ class GDSearch(GDEstimator):
 
     best_params_: dict[str, Any]
 
-    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    @validating  # type: ignore[untyped-decorator]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
@@ -96,8 +95,8 @@ class GDSearch(GDEstimator):
             with self._training_set(X, y, sample_weight, groups) as data:
                 with np.errstate(all="ignore"):
                     remarks, is_unfinished = self._search(data, X, y, progress)
-                result = self._descend(data, progress, names)
-            if text := self._finish(data, result):
+                text = self._descend(data, progress, names)
+            if text:
                 remarks.insert(0, f"The refit at {self.best_params_} {text}")
             if remarks:
                 category = ConvergenceWarning if text or is_unfinished else UserWarning
@@ -205,16 +204,15 @@ class GDSearch(GDEstimator):
                 f"No candidate has a score on every split. {_why_unscored(scorer)}"
             )
         gentlest = min(results.candidates, key=lambda c: (c.l2, c.alpha))
-        fitter, alpha = self._fitter(data), gentlest.alpha
-        regularization = fitter.regularization(data.prepared, gentlest)
-        safe = survey(data.prepared, regularization, fitter.settings(alpha)).safe_rate
-        rates = ", ".join(f"{min(safe, alpha) * share:.2g}" for share in (0.05, 0.2, 0.6))
+        advisor = self._fitter(data).advisor(gentlest)
+        safe, best = advisor.landscape.safe_rate, min(advisor.best.alpha, gentlest.alpha)
+        rates = ", ".join(f"{best * share:.2g}" for share in (0.05, 0.2, 0.6))
+        scaling = "standardise the features, or " * bool(advisor.best_if_scaled)
         return DivergenceError(
-            f"Gradient descent diverged at every rate, even alpha={alpha:g}. On all the "
-            f"rows any alpha below {safe:.3g} is sure to converge, and a fold may need a "
-            f"little less. Try alpha=[{rates}], or standardise the features, or use "
-            "alpha='auto'. Here alpha is the learning rate; the penalties that RidgeCV "
-            "calls alphas are l2.",
+            f"Gradient descent diverged at every rate, even alpha={gentlest.alpha:g}. On "
+            f"all the rows any alpha below {safe:.3g} is sure to converge, and a fold may "
+            f"need a little less. Try alpha=[{rates}], or {scaling}use alpha='auto'. Here "
+            "alpha is the learning rate; the penalties that RidgeCV calls alphas are l2.",
             [],
             safe,
         )

@@ -22,7 +22,8 @@ from sklearn_gd._inference.sandwich import Sandwich
 from sklearn_gd._inference.table import CoefTable
 from sklearn_gd._input.training_set import TrainingSet
 from sklearn_gd._objective.objective import Objective
-from sklearn_gd._objective.penalty import Penalty
+from sklearn_gd._objective.penalty import Penalty, Regularization
+from sklearn_gd._objective.prepared import PreparedData
 from sklearn_gd._solvers import fit
 from sklearn_gd._solvers.settings import Fit, Settings
 from sklearn_gd._types import Array, Floats
@@ -80,6 +81,8 @@ def coef_table(
     (['intercept', 'x0', 'x1'], [22.23, 0.7, 0.23])
     """
     refusals.check_options(cov, clusters, sample_weight, weights_are, level)
+    if isinstance(clusters, list | tuple):  # NumPy would turn a NaN among text into "nan"
+        clusters = np.array(clusters, dtype=object)
     step = final_step(estimator, X, y)
     model = step.model
     model._validate_params()
@@ -96,18 +99,17 @@ def coef_table(
         kind: str = "HC1" if cov == "classical" and weights_are == "sampling" else cov
         kind = kind if clusters is None else "clustered"
 
-        start = np.zeros(prepared.shape) + (
-            nearest := regularization.nearest_zero(n_features)
+        # A bound that is not active changes nothing, but could hide separation.
+        is_fixed, nearest = (
+            penalty.is_fixed[:-1],
+            regularization.nearest_zero(n_features)[:-1],
         )
-        tol = QUADRATIC_TOLERANCE if prepared.loss.is_quadratic else TOLERANCE
-        found = fit(
-            prepared, regularization, start, Settings(None, "accelerated", tol, MAX_STEPS)
-        )
-        refusals.check_bounds(penalty, found.theta, names)
-        optimum, results = _estimated(data, penalty, found, observations, kind)
-        figures = figures_of_fit(
-            data, optimum, observations, (nearest * penalty.is_fixed)[:-1]
-        )
+        lower, upper = np.where(is_fixed, nearest, [[-inf], [inf]])
+        loose = Regularization(0, 0, lower, upper) if is_fixed.any() else Regularization()
+        found = _fitted(prepared, loose)
+        optimum, results = _estimated(data, loose.on(n_features), found, observations, kind)
+        refusals.check_bounds(_held(prepared, regularization, found, results), names)
+        figures = figures_of_fit(data, optimum, observations, nearest * is_fixed)
 
         df_resid = observations.n_obs - optimum.information.rank
         df = df_resid if observations.n_clusters is None else observations.n_clusters - 1
@@ -123,7 +125,7 @@ def coef_table(
     )
     return CoefTable(
         terms=terms,
-        groups=_groups(data),
+        groups=scores[is_classifier:] if len(scores := data.score_names()) > 1 else None,
         **columns,
         cov=kind,
         level=level,
@@ -138,6 +140,27 @@ def coef_table(
             results, n_features, given, step.transformers, is_classifier, quantile
         ),
     )
+
+
+def _fitted(prepared: PreparedData, limits: Regularization) -> Fit:
+    tol = QUADRATIC_TOLERANCE if prepared.loss.is_quadratic else TOLERANCE
+    limits.project(start := np.zeros(prepared.shape))
+    return fit(prepared, limits, start, Settings(None, "accelerated", tol, MAX_STEPS))
+
+
+def _held(
+    prepared: PreparedData, limits: Regularization, found: Fit, results: list[Estimate]
+) -> Array:
+    """Mark the features whose bounds keep them from the optimum that was `found`."""
+    penalty = limits.on(prepared.shape[1] - 1)
+    is_beyond = penalty.is_at_end(found.theta) & ~penalty.is_fixed
+    if is_beyond.any() and all(
+        (own.involves(own.aliased) | ~beyond).all()
+        for own, beyond in zip(results, is_beyond, strict=True)
+    ):  # another optimum may lie within them
+        bounded = _fitted(prepared, limits)
+        is_beyond &= bounded.curve[-1] > (1 + QUADRATIC_TOLERANCE) * found.curve[-1]
+    return is_beyond.any(axis=0)
 
 
 def _estimated(
@@ -168,7 +191,12 @@ def _estimated(
         scales *= 2 * optimum.mean_losses / df_resid
     elif kind == "classical":
         scales /= prepared.total_weight
-    return optimum, estimates(optimum, coordinates, scales)
+    lone = None
+    if n_clusters and n_clusters <= len(optimum.information.lines):
+        theta = np.zeros(term.shape)
+        theta.ravel()[-optimum.theta.size :] = optimum.theta.ravel()
+        lone = optimum.information.within_one_cell(term, theta, clusters.max() + 1)
+    return optimum, estimates(optimum, coordinates, scales, lone)
 
 
 def _columns(
@@ -218,11 +246,3 @@ def _columns(
             for name, marked in causes.items()
         },
     )
-
-
-def _groups(data: TrainingSet) -> list[Any] | None:
-    if (n_scores := data.prepared.shape[0]) == 1:
-        return None
-    if data.classes is not None:
-        return list(data.classes[1:].tolist())
-    return list(getattr(data.y, "columns", [f"y{k}" for k in range(n_scores)]))

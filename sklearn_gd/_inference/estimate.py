@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from sklearn_gd._inference.information import exact_lines
 from sklearn_gd._inference.optimum import Optimum
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._types import Array, Floats
 
-LONE_SHARE = 1e-6  # of a standard error, past which a row of leverage one has a part in it
+NEGLIGIBLE = 1e-2  # share of a standard error, which may go unmeasured
+ROUNDING = 1e-11  # of a whitened meat, beside its largest entry
 NO_SPREAD = 20  # times what the optimum's own error would give
 
 
@@ -38,8 +38,14 @@ class Estimate(NamedTuple):
         )
 
 
-def estimates(optimum: Optimum, coordinates: Coordinates, scales: Floats) -> list[Estimate]:
-    """`scales` multiply each problem's inverse Hessian, or its sandwich if it has one."""
+def estimates(
+    optimum: Optimum, coordinates: Coordinates, scales: Floats, lone: Array
+) -> list[Estimate]:
+    """`scales` multiply each problem's inverse Hessian, or its sandwich if it has one.
+
+    A direction that one row or cluster has to itself is fitted exactly, so the meat lacks
+    it. With few clusters it lacks others too, harmlessly, and `lone` must list the former.
+    """
     information, width = optimum.information, len(optimum.information.diagonal)
     if coordinates.origin is not None:
         width = len(coordinates.origin) + 1
@@ -56,23 +62,24 @@ def estimates(optimum: Optimum, coordinates: Coordinates, scales: Floats) -> lis
     )
     found = []
     for problem, (theta, scale) in enumerate(zip(thetas, scales, strict=True)):
-        root, unmeasured = lines, optimum.lone_rows @ lines / LONE_SHARE
-        if optimum.meats:
-            whitened, spread = optimum.meats[problem]
-            # As for a column that one row or one cluster has to itself.
-            is_flat = spread < NO_SPREAD * optimum.errors[problem] * information.diagonal
-            is_flat &= ~optimum.is_exact[problem]
-            root, unmeasured = (
-                _root(whitened) @ lines,
-                np.vstack([unmeasured, exact_lines(is_flat)]),
-            )
+        root, unmeasured = lines, lines[:0]
+        if optimum.meats and not optimum.is_exact[problem]:
+            root = _root(optimum.meats[problem], NO_SPREAD * optimum.errors[problem])
+            unmeasured = (_complement(root) if lone is None else lone) @ lines / NEGLIGIBLE
+            root = root @ lines
         root = root * (0.0 if optimum.is_exact[problem] else scale**0.5)
         found.append(Estimate(theta, root, lines, aliased, separated, unmeasured))
     return found
 
 
-def _root(matrix: Floats) -> Floats:
-    """Return R for which RᵀR is a matrix that may be singular."""
-    scale = np.sqrt(matrix.diagonal().clip(1e-300))
-    factor, order, rank, _ = lapack.dpstrf(matrix / scale / scale[:, None])
-    return np.asarray(np.triu(factor[:rank])[:, np.argsort(order)] * scale)
+def _root(meat: Floats, least: float) -> Floats:
+    """Return R for which RᵀR is the meat, without directions that are under `least`."""
+    largest = meat.diagonal().max(initial=0.0)
+    factor, order, rank, _ = lapack.dpstrf(meat, max(least, ROUNDING * largest))
+    return np.asarray(np.triu(factor[: rank * (largest > least)])[:, np.argsort(order)])
+
+
+def _complement(root: Floats) -> Floats:
+    if len(root) == root.shape[1]:
+        return root[:0]
+    return np.asarray(np.linalg.qr(root.T, "complete").Q.T[len(root) :])

@@ -14,6 +14,8 @@ from scipy.linalg import cholesky, solve_triangular
 
 from sklearn_gd._curvature.hessian import Hessian, exact_hessian, whiten_hessian
 from sklearn_gd._curvature.whitening import Split, Whitening, whiten
+from sklearn_gd._data.block import Block
+from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.losses.base import ClassLoss
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._solvers.margins import Margins
@@ -22,6 +24,7 @@ from sklearn_gd._types import Array, Floats
 # A line that magnifies a matrix's rounding by more than this is measured on the rows.
 MAX_INFLATION = 1e4
 CLEAR = 100  # times its own error, for an entry of a null direction to count
+SAME = 1e-10  # the error of a whitened eigenvalue, at most
 EXACT = 1e100  # the size of a null direction that has no error
 
 
@@ -43,8 +46,7 @@ class Information(NamedTuple):
     def at(cls, objective: Objective, theta: Floats, free_above: float) -> Information:
         """A margin of over `free_above` may be endless. If that is infinite, none is."""
         data, penalty = objective
-        hessian = exact_hessian(data, theta, np.zeros(data.shape[1]))
-        hessian, is_free = _contrasts(replace(hessian, floor=0.0)), ~penalty.is_fixed
+        hessian, is_free = _hessian(data, theta), ~penalty.is_fixed
         is_free[-1] = data.fit_intercept
         is_free = np.tile(is_free, hessian.size // len(is_free))
         matrix, whitening, aliased = _factored(hessian, is_free)
@@ -63,6 +65,30 @@ class Information(NamedTuple):
         lines = whiten(first, hessian.measure, 0 * diagonal, first.eps).lines
         return cls(lines, len(first.weak), diagonal, rank, aliased, separated)
 
+    def within_one_cell(self, data: DataTerm, theta: Floats, n_cells: int) -> Floats:
+        """Return, whitened, the directions that change the scores of a single `cell`.
+
+        Give each cell a weight of its own. A direction's curvature then grows by a mean of
+        the weights that it touches, which equals one of them only if it touches no other.
+        """
+        weights = np.random.default_rng(0).uniform(1, 2, n_cells)
+
+        def weighted(block: Block) -> Block:
+            own = block.X.xp.take(block.X.put(weights), block.cell)
+            return replace(block, weight=block.weighted(own))
+
+        hessian = _hessian(data.with_rows(data.rows.through(weighted)), theta)
+        growth, directions = np.linalg.eigh(
+            _projected(hessian, hessian.matrix(), self.lines, self.n_weak)
+        )
+        return np.asarray(directions.T[[np.abs(weights - g).min() < SAME for g in growth]])
+
+
+def _hessian(data: DataTerm, theta: Floats) -> Hessian:
+    return _contrasts(
+        replace(exact_hessian(data, theta, np.zeros(data.shape[1])), floor=0.0)
+    )
+
 
 def _contrasts(hessian: Hessian) -> Hessian:
     if not hessian.data.loss.is_shift_invariant:
@@ -77,16 +103,20 @@ def _factored(hessian: Hessian, is_free: Array) -> tuple[Floats, Whitening, Floa
     whitening, diagonal = whiten_hessian(hessian, matrix), matrix.diagonal()
     errors = np.linalg.norm(whitening.null * hessian.noise(diagonal), axis=1)
     null = whitening.null / (CLEAR * errors[:, None])
-    return matrix, whitening, np.vstack([null, exact_lines(is_free & (diagonal == 0))])
+    return matrix, whitening, np.vstack([null, _exact_lines(is_free & (diagonal == 0))])
 
 
 def _whitened_again(hessian: Hessian, matrix: Floats, lines: Floats) -> Floats:
     """Recombine another Hessian's lines so that they whiten this one."""
     is_weak = _is_weak(lines, matrix.diagonal())
     lines = np.vstack([lines[~is_weak], lines[is_weak]])
-    weak = lines[len(lines) - int(is_weak.sum()) :]
-    inner = in_lines(lines, matrix, *(hessian.measure(weak) if len(weak) else (weak, 0.0)))
+    inner = _projected(hessian, matrix, lines, int(is_weak.sum()))
     return np.asarray(solve_triangular(cholesky(inner, lower=True), lines, lower=True))
+
+
+def _projected(hessian: Hessian, matrix: Floats, lines: Floats, n_weak: int) -> Floats:
+    measured = hessian.measure(lines[-n_weak:]) if n_weak else (lines[:0], 0.0)
+    return in_lines(lines, matrix, *measured)
 
 
 def _is_weak(lines: Floats, diagonal: Floats) -> Array:
@@ -102,6 +132,6 @@ def in_lines(lines: Floats, matrix: Floats, outer: Floats, inner: Array) -> Floa
     return np.asarray(product)
 
 
-def exact_lines(marked: Array) -> Floats:
+def _exact_lines(marked: Array) -> Floats:
     """Return a null direction along each marked entry."""
     return np.asarray(EXACT * (np.flatnonzero(marked)[:, None] == np.arange(len(marked))))

@@ -12,7 +12,7 @@ from sklearn_gd._data.block import Block
 from sklearn_gd._data.pieces import Totals
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._inference.information import Information
-from sklearn_gd._inference.sandwich import Meat, Sandwich
+from sklearn_gd._inference.sandwich import Sandwich
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._solvers.separation import LARGE_MARGIN
@@ -37,9 +37,7 @@ class Optimum(NamedTuple):
     errors: Floats
     #: Marks the losses that are nothing but rounding.
     is_exact: Array
-    meats: list[Meat]
-    #: The whitened features of rows whose leverage is one, if that was looked at.
-    lone_rows: Floats
+    meats: list[Floats]
 
 
 def polished(
@@ -70,14 +68,16 @@ def polished(
             "The fit did not reach its optimum, so it has no standard errors. Look for "
             "extreme outliers, nearly dependent columns or classes that hardly overlap."
         )
-    meats = [robust.meat(total) for total in sums[1:]] if robust else []
-    lone = np.vstack([np.empty((0, len(lines))), *(sums[0] if robust else ())])
+    meats = [robust.meat(total) for total in sums] if robust else []
     errors = left + rounding + (ROUNDING * rows.finest_eps) ** 2 * losses
     if coordinates.target_origin is not None:
         rounding += (rows.finest_eps * coordinates.target_origin) ** 2
-    is_exact = (losses <= rounding) & data.loss.is_quadratic
+    is_exact = np.zeros(len(losses), dtype=bool)
+    if data.loss.is_quadratic:  # where X's own rounding, as in float32, is noise too
+        of_x = (flat[:, :-1] * data.column_eps) ** 2 @ information.diagonal[:-1]
+        is_exact = losses <= rounding + of_x
     losses *= free_above > 0  # if every row can be separated, the loss has zero for a limit
-    return Optimum(flat, information, losses, errors, is_exact, meats, lone)
+    return Optimum(flat, information, losses, errors, is_exact, meats)
 
 
 def _free_above(objective: Objective, found: Fit) -> float:

@@ -11,7 +11,7 @@ from sklearn_gd._inference.observations import WeightKind
 from sklearn_gd._input.features import describe
 from sklearn_gd._input.training_set import TrainingSet
 from sklearn_gd._objective.penalty import Penalty
-from sklearn_gd._types import Array, Floats
+from sklearn_gd._types import Array
 
 #: For each kind of error, the power of 1/(1 - leverage) on the residuals.
 POWERS = {"classical": 0.0, "HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -25,6 +25,10 @@ def check_options(
     """Refuse options that are unknown, or that contradict each other."""
     if not (isinstance(cov, str) and cov in POWERS):
         raise ValueError(f"cov must be one of {list(POWERS)}, not {cov!r}.")
+    if isinstance(clusters, str):
+        raise ValueError(
+            f"clusters needs a label for each row, such as frame[{clusters!r}]."
+        )
     if clusters is not None and cov not in ("classical", "HC1"):
         raise ValueError(f"Clustered errors have one form, Stata's. Leave out cov={cov!r}.")
     if not (isinstance(level, Real) and 0 < float(level) < 1):
@@ -87,9 +91,9 @@ def check_leverages(data: TrainingSet, cov: str, weights_are: WeightKind | None)
         )
 
 
-def check_bounds(penalty: Penalty, theta: Floats, names: Array) -> None:
+def check_bounds(is_held: Array, names: list[str]) -> None:
     """Refuse an optimum on the edge, where estimates are not normal."""
-    if (is_held := (penalty.is_at_end(theta) & ~penalty.is_fixed).any(axis=0)).any():
+    if is_held.any():
         held = describe([repr(names[j]) for j in np.flatnonzero(is_held)])
         raise ValueError(
             f"A bound is active on {held}, so the usual standard errors do not hold. "

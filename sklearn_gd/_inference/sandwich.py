@@ -6,7 +6,6 @@ Each output of least squares is a problem of its own. All classes are one proble
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +17,6 @@ from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._types import Array, Floats
 
 LEAST_ROOM = 1e-9  # between a leverage and one. With less, a row is fitted exactly.
-
-
-class Meat(NamedTuple):
-    """For one problem, the sum of the outer products of the terms of the gradient."""
-
-    whitened: Floats
-    #: Its diagonal before it was whitened.
-    diagonal: Floats
 
 
 class ClusterSums:
@@ -64,33 +55,33 @@ class Sandwich:
     unit_weight: float | None
 
     def of_block(self, block: Block, slopes: Floats) -> tuple[Array, ...]:
-        """Return what to add up: rows that are fitted exactly, then each problem's sums."""
-        own, exact = block.weight if self.unit_weight is None else self.unit_weight, []
+        """Return each problem's sums."""
         if self.power:
             parts = block.split(self.information.lines.size // self.data.shape[1])
             edges = np.cumsum([part.X.shape[0] for part in parts[:-1]], dtype=int)
-            adjusted = map(self._unshrunk, parts, np.split(slopes, edges, axis=1))
-            by_part, exact = map(list, zip(*adjusted, strict=True))
-            slopes = np.concatenate(by_part, axis=1)
+            slopes = np.hstack(
+                [*map(self._unshrunk, parts, np.split(slopes, edges, axis=1))]
+            )
         if block.cell is not None or self.unit_weight is None:
             slopes = block.weighted(slopes)
         else:
-            slopes = slopes * np.sqrt(block.weighted(own))
+            slopes = slopes * np.sqrt(block.weighted(self.unit_weight))
         problems = slopes[None, 1:] if self._is_coupled else slopes[:, None]
         if block.cell is not None:
-            return exact, *(ClusterSums(block.cell, block.X.outer(p)) for p in problems)
+            return tuple(ClusterSums(block.cell, block.X.outer(p)) for p in problems)
         if self._is_coupled:
-            return exact, self._squares(block.X.outer(problems[0]))
-        return exact, *(self._squares(block.X, line**2) for line in slopes)
+            return (self._squares(block.X.outer(problems[0])),)
+        return tuple(self._squares(block.X, line**2) for line in slopes)
 
-    def meat(self, total: Floats | ClusterSums) -> Meat:
-        """Finish one problem's sums."""
+    def meat(self, total: Floats | ClusterSums) -> Floats:
+        """Return one problem's sum of outer products of the gradient's terms, whitened."""
         lines, size = self.information.lines, len(self.information.diagonal)
         total = self._squares(total.merged()) if isinstance(total, ClusterSums) else total
         outer, inner = total[size:, :size], total[size:, size:]
-        whitened = in_lines(lines, total[:size, :size], outer, inner)
-        scale = self.data.rows.total_weight**2
-        return Meat(whitened / scale, total.diagonal()[:size] / scale)
+        return (
+            in_lines(lines, total[:size, :size], outer, inner)
+            / self.data.rows.total_weight**2
+        )
 
     @property
     def _is_coupled(self) -> bool:
@@ -107,8 +98,8 @@ class Sandwich:
         outer = X.sums(scaled)[:, :size]
         return np.block([[gram, outer.T], [outer, scaled @ weak.T]])
 
-    def _unshrunk(self, block: Block, slopes: Floats) -> tuple[Floats, Floats]:
-        """Return the slopes, and the whitened features of rows whose leverage is one."""
+    def _unshrunk(self, block: Block, slopes: Floats) -> Floats:
+        """Return larger slopes, but none for a row whose leverage is one."""
         lines, loss = self.information.lines, self.data.loss
         features = block.X.times(lines.reshape(-1, self.data.shape[1]))
         own = block.weight if self.unit_weight is None else self.unit_weight
@@ -119,16 +110,12 @@ class Sandwich:
             )
             probabilities = loss.hessian_parts(slopes, np)[1]
             changes = _multinomial_change(features.T, probabilities.T, slopes.T, self.power)
-            return slopes + changes.T, np.empty((0, len(lines)))
+            return slopes + changes.T
         curvature = (
             1.0 if loss.is_quadratic else np.abs(slopes[0]) * (1 - np.abs(slopes[0]))
         )
-        squares = np.einsum("ij,ij->j", features, features)
-        is_exact = (room := 1 - share * curvature * squares) < LEAST_ROOM
-        room[is_exact] = np.inf
-        return slopes / room**self.power, (
-            features[:, is_exact] / squares[is_exact] ** 0.5
-        ).T
+        room = 1 - share * curvature * np.einsum("ij,ij->j", features, features)
+        return np.asarray(slopes / np.where(room < LEAST_ROOM, np.inf, room) ** self.power)
 
 
 def _multinomial_change(

@@ -110,6 +110,13 @@ class TrainingSet:
         y = y[0] if self.is_flat else y.T
         return y if self.classes is None else self.classes.take(y)
 
+    def score_names(self) -> list[Any]:
+        """Name each line of θ: by its class, or by its column of y."""
+        n_scores = self.prepared.shape[0]
+        if self.classes is not None:
+            return list(self.classes[-n_scores:].tolist())
+        return list(getattr(self.y, "columns", [f"y{k}" for k in range(n_scores)]))
+
     def with_features(self, X: Matrix) -> TrainingSet:
         """Return the same rows with other features. They must be in one part."""
         return _assembled(

@@ -44,5 +44,5 @@ class Coordinates(NamedTuple):
 
     def _offset(self, theta: Floats) -> Floats | float:
         offset = 0.0 if self.origin is None else theta[..., :-1] @ self.origin
-        offset = offset - np.ravel(self.left_out)[-1]
+        offset = offset - float(np.ravel(self.left_out)[-1])
         return offset if self.target_origin is None else offset - self.target_origin

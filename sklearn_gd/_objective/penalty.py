@@ -119,6 +119,10 @@ class Penalty:
             value = value + self._dot(np.copysign(self._l1, theta), theta)
         return Point(theta, value, gradient)
 
+    def l1_slope(self, theta: Floats) -> Floats:
+        """Return the slope of the L1 term, taking it as zero at zero."""
+        return np.asarray(self._l1 * np.sign(theta))
+
     def l1_change(self, theta: Floats, move: Floats) -> float:
         """Return the change in the L1 term, without losing a small move to rounding."""
         sign = np.sign(theta + move)

@@ -16,6 +16,7 @@ from sklearn_gd._search.folds import is_tame
 from sklearn_gd._search.grid import Candidate, Path, only
 from sklearn_gd._search.span import RowSpan
 from sklearn_gd._solvers import fit
+from sklearn_gd._solvers.advice import Advisor
 from sklearn_gd._solvers.settings import Fit, Settings
 from sklearn_gd._types import Floats
 
@@ -48,6 +49,17 @@ class Fitter:
         start = self.start(prepared) if start is None else start
         regularization = self.regularization(prepared, candidate)
         return fit(prepared, regularization, start, self.settings(candidate.alpha))
+
+    def advisor(self, candidate: Candidate) -> Advisor:
+        """Fit all the rows, so as to explain how that goes."""
+        prepared, settings = self.data.prepared, self.settings(candidate.alpha)
+        problem = (
+            prepared,
+            self.regularization(prepared, candidate),
+            self.start(prepared),
+            settings,
+        )
+        return Advisor(*problem, fit(*problem))
 
     def regularization(
         self, prepared: PreparedData, candidate: Candidate

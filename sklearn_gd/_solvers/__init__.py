@@ -30,10 +30,14 @@ def fit(
     with np.errstate(all="ignore"):  # overflow is an outcome, which the loop reports
         result = run(prepared, regularization, start, settings)
         rows = prepared.rows
-        is_judged = rows.data_eps > rows.finest_eps and result.outcome is Outcome.CONVERGED
-        return result._replace(
-            needs_double=is_judged and not _survives_single(prepared, result)
+        if rows.data_eps == rows.finest_eps:
+            return result._replace(needs_double=False)
+        on_bounds = result.theta[regularization.on(rows.n_columns).is_at_end(result.theta)]
+        is_lost = result.outcome is Outcome.CONVERGED and not _survives_single(
+            prepared, result
         )
+        is_moved = (on_bounds.astype(np.float32) != on_bounds).any()
+        return result._replace(needs_double=bool(is_lost or is_moved))
 
 
 def _survives_single(prepared: PreparedData, result: Fit) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sklearn_gd._curvature.hessian import Hessian
@@ -13,7 +15,7 @@ from sklearn_gd._curvature.planning import (
     plan_row_space,
 )
 from sklearn_gd._curvature.whitening import Cholesky
-from sklearn_gd._descent.loop import Function, Outcome
+from sklearn_gd._descent.loop import Descent, Function, Outcome
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.penalty import Penalty, Regularization
@@ -88,7 +90,7 @@ def _fit(
     )
 
     point, outcome = descent.point, descent.outcome
-    fit = Fit(coordinates.leave(point.theta), descent.curve, outcome, newton.proof.gap)
+    fit = _ended(newton, descent, coordinates.leave)
     is_converged = outcome is Outcome.CONVERGED
     if tolerance.in_single and (
         outcome is Outcome.STALLED or (is_converged and not newton.now.trusts_single)
@@ -161,6 +163,15 @@ def _fit_in_row_space(space: RowSpace, prepared: PreparedData, settings: Setting
         min(settings.max_iter, MAX_ROW_SPACE_STEPS),
         settings.observer(to_user),
     )
-    return Fit(
+    return _ended(newton, descent, to_user)
+
+
+def _ended(
+    newton: NewtonDescent, descent: Descent, to_user: Callable[[Floats], Floats]
+) -> Fit:
+    fit = Fit(
         to_user(descent.point.theta), descent.curve, descent.outcome, newton.proof.gap
     )
+    if descent.outcome in (Outcome.TOO_SLOW, Outcome.OSCILLATING):
+        return fit._replace(expected_gap=min(newton.now.decrease, fit.gap, fit.curve[-1]))
+    return fit

@@ -139,12 +139,6 @@ class Examiner:
             return fit._replace(separating_columns=landscape.optimum.separating_columns)
         if outcome is Outcome.STALLED:
             return fit._replace(needs_double=self._in_single)
-        is_unfinished = self._tol and outcome in (Outcome.TOO_SLOW, Outcome.OSCILLATING)
-        if self._rate and (is_unfinished or outcome is Outcome.DIVERGED):
-            is_bounded = self._objective.data.loss.max_curvature < inf
-            return fit._replace(
-                safe_rate=landscape.safe_rate, is_safe_everywhere=is_bounded
-            )
         return fit
 
     def outcome(self, descent: Descent) -> Outcome:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -10,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
-from sklearn_gd._curvature.hessian import Hessian
+from sklearn_gd._curvature.hessian import Hessian, exact_hessian
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.losses.squared import SquaredLoss
 from sklearn_gd._objective.objective import Objective
@@ -51,23 +53,34 @@ class Rates:
             factor = data.loss.max_curvature
             hessian = replace(self._unit_hessian, ridge=penalty.curvature / factor)
         else:
-            factor, hessian = 1.0, Hessian(data, theta, penalty.curvature)
-        (mean, variance), size = self.standardisation, data.shape[1]
-        scale = np.sqrt(variance)
-
-        def times(lines: Floats) -> Floats:
-            moves = np.atleast_2d(lines) / scale
-            moves[:, -1] = moves[:, -1] * data.fit_intercept - moves @ mean
-            change = hessian.times(moves)
-            return np.asarray(factor * (change - change[:, -1:] * mean) / scale)
-
+            factor, hessian = 1.0, exact_hessian(data, theta, penalty.curvature).stored()
+        times, size = partial(self._times, hessian), hessian.size
         if size <= MAX_DENSE_EIGENPROBLEM:
             matrix = times(np.eye(size))
             largest = np.linalg.eigvalsh(matrix)[-1] if np.isfinite(matrix).all() else inf
         else:
             operator = LinearOperator((size, size), times, dtype=float)
             largest = eigsh(operator, 1, v0=np.cos(np.arange(size)), tol=1e-6)[0][0]
-        return 2 / float(largest) if largest > 0 else inf
+        return 2 / float(factor * largest) if largest > 0 else inf
+
+    def curvature_at(self, theta: Floats) -> Callable[[Floats], Floats]:
+        """Return the product with the Hessian there, for `standardised` moves."""
+        data, penalty = self.objective
+        return partial(self._times, exact_hessian(data, theta, penalty.curvature).stored())
+
+    def standardised(self, move: Floats) -> Floats:
+        """Convert a move to the units in which the steps follow the gradient."""
+        mean, variance = self.standardisation
+        converted = move * np.sqrt(variance)
+        converted[:, -1] += move @ mean
+        return np.asarray(converted)
+
+    def _times(self, hessian: Hessian, vectors: Floats) -> Floats:
+        (mean, variance), data = self.standardisation, self.objective.data
+        moves = vectors.reshape(-1, len(mean)) / (scale := np.sqrt(variance))
+        moves[:, -1] = moves[:, -1] * data.fit_intercept - moves @ mean
+        change = hessian.times_move(moves)
+        return np.asarray((change - change[:, -1:] * mean) / scale).reshape(vectors.shape)
 
     def can_run_away(self, rate: float) -> bool:
         """Whether J can grow without bound: by the loss, or as an L2 term overshoots."""

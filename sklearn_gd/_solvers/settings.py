@@ -24,12 +24,10 @@ class Fit(NamedTuple):
     gap: float = inf
     #: If classes are separable, the columns that do most to separate them.
     separating_columns: Array = None
-    #: If a numeric rate failed, the rate below which a descent is stable,
-    safe_rate: float | None = None
-    #: and whether that is so everywhere or, if the curvature has no bound, at the optimum.
-    is_safe_everywhere: bool = True
     #: Whether float32 is too coarse for this fit.
     needs_double: bool = False
+    #: If it ran out of steps: the decrease that its model of J still promised.
+    expected_gap: float = inf
 
     def then(self, rest: Fit) -> Fit:
         """Join a fit that went on from where this one ended."""

@@ -80,9 +80,7 @@ def judge(seed):
 
 
 def _is_feasible(oracle, theta):
-    """Allow only for a bound that was rounded to float32."""
-    nearest = np.clip(theta, oracle.lower, oracle.upper)
-    return ((theta == nearest) | (theta == nearest.astype(np.float32))).all()
+    return ((oracle.lower <= theta) & (theta <= oracle.upper)).all()
 
 
 def _excess(oracle, theta, tol):
