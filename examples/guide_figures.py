@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler, scale
 
 from sklearn_gd import (
     AlphaTableDisplay,
@@ -46,6 +46,28 @@ def bowl(x):
 
 def wells(x):
     return (x**2 - 1) ** 2 + 0.3 * x
+
+
+@picture(2)
+def regression(contours, curve):
+    model, X = GDLinearRegression(0.1, tol=0, max_iter=50), scale(TABLE[:, [2]])
+    DescentPathDisplay.from_estimator(
+        model, X, PROGRESSION, labels=("θ₀", "θ₁"), ax=contours
+    )
+    LossCurveDisplay.from_estimator(model.fit(X, PROGRESSION), ax=curve)
+
+
+@picture(3)
+def classification(*axes):
+    X, y = load_breast_cancer(return_X_y=True)
+    for ax, (degree, l2) in zip(axes, [(1, 0), (6, 0.001), (6, 100)], strict=True):
+        powers = PolynomialFeatures(degree, include_bias=False)
+        model = make_pipeline(StandardScaler(), powers, GDLogisticRegression(l2=l2))
+        xx, yy = np.meshgrid(np.linspace(6, 29, 300), np.linspace(9, 40, 300))
+        scores = model.fit(X[:, :2], y).decision_function(np.c_[xx.ravel(), yy.ravel()])
+        ax.scatter(*X[:, :2].T, s=7, c=np.where(y, "tab:blue", "tab:orange"))
+        ax.contour(xx, yy, scores.reshape(xx.shape), [0], colors="black")
+        ax.set(title=f"Degree {degree}, l2 = {l2}", xlabel="Radius", ylabel="Texture")
 
 
 @picture(3)
@@ -97,7 +119,7 @@ def choosing(curves, steps):
     regression = make_pipeline(StandardScaler(), GDLinearRegression())
     table = alpha_table(regression, TABLE, PROGRESSION, [0.003, 0.03, 0.3, 0.6])
     LossCurveDisplay.from_table(table, ax=curves)
-    curves.set(xlim=(-2, 100), title="Diabetes: J at each step")
+    curves.set_title("Diabetes: J at each step")
     classifier = make_pipeline(StandardScaler(), GDLogisticRegression())
     AlphaTableDisplay.from_estimator(
         classifier, *load_breast_cancer(return_X_y=True), ax=steps

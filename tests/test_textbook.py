@@ -191,3 +191,15 @@ def test_separation_is_named_at_a_fixed_rate():
 def test_the_penalty_on_a_small_column_does_not_limit_a_scaled_rate():
     X, y = make("binary")
     assert_optimal(GDLogisticRegression(0.5, direction="scaled"), X * [1, 1, 1, 1, 1e-4], y)
+
+
+def test_a_column_of_ones_beside_the_intercept():
+    X, y = make("linear")
+    ones, level = (
+        np.column_stack([np.ones(len(y)), X]),
+        GDLinearRegression().fit(X, y).intercept_,
+    )
+    shared = GDLinearRegression(0.3, tol=1e-14).fit(ones, y)
+    assert_allclose([shared.intercept_, shared.coef_[0]], level / 2, 1e-5)
+    for model in GDLinearRegression(), GDLinearRegression(0.3, l2=30, tol=1e-14):
+        assert abs(model.fit(ones, y).coef_[0]) < 1e-5

@@ -21,6 +21,7 @@ from sklearn_gd import (
     GDLogisticRegression,
     LossCurveDisplay,
     alpha_table,
+    cost_function,
     minimize,
 )
 from tests.reference import KINDS, estimator, make, plain_loop
@@ -115,6 +116,20 @@ def test_alpha_table_display():
     marked = {outcome: list(line.get_xdata()) for outcome, line in display.lines_.items()}
     assert marked == {"too slow": [1e-5], "converged": [0.5], "diverged": [9]}
     assert len(LossCurveDisplay.from_table(display.table).lines_) == 3
+    (steps,) = display.lines_["diverged"].get_ydata()
+    assert steps == display.table.rows[-1].steps < 20
+    assert f"at step {steps}" in display.ax_.texts[0].get_text()
+
+
+def test_an_oscillating_curve_stays_in_view():
+    X, y = make("binary", d=2)
+    table = alpha_table(
+        GDLogisticRegression(l2=0), 20 * X + 60, y, [1e-4, 0.01], max_iter=500
+    )
+    assert table.rows[1].outcome == "oscillating"
+    ax = LossCurveDisplay.from_table(table).ax_
+    assert ax.get_ylim()[1] > max(table.rows[1].loss_curve) > 5 * np.log(2)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("asinh", "log")
 
 
 @pytest.mark.parametrize("x0", [[2.0], [2.0, -1.0]])
@@ -142,8 +157,47 @@ def test_path_of_an_estimator(kind, alpha):
     display.figure_.canvas.draw()
 
 
+@pytest.mark.parametrize(
+    ("d", "fit_intercept", "parameters", "drawn"),
+    [(2, False, None, [0, 1]), (1, False, None, [0]), (3, True, ("x2", 0), [3, 0])],
+)
+@pytest.mark.parametrize("by_minimize", [False, True])
+def test_any_two_parameters(d, fit_intercept, parameters, drawn, by_minimize):
+    X, y = make("linear", d=d)
+    design = np.column_stack([np.ones(300), X]) if fit_intercept else X
+    best = np.linalg.lstsq(design, y)[0]
+    model = GDLinearRegression(0.1, max_iter=5, fit_intercept=fit_intercept)
+    if by_minimize:
+        J = cost_function(model, X, y)
+        result = minimize(J, 0 * best, J.gradient, 0.1, max_iter=5)
+        display = DescentPathDisplay.from_result(result, J, parameters=parameters)
+    else:
+        display = DescentPathDisplay.from_estimator(model, X, y, parameters=parameters)
+    assert_allclose(display.optimum, best[drawn], atol=1e-5)
+    assert_allclose(display.path[1], (0.1 * design.T @ y / 300)[drawn])
+    best[drawn] = [positions[0] for positions in display.grid]
+    assert display.values.flat[0] == pytest.approx(
+        np.mean((design @ best - y) ** 2) / 2, 1e-5
+    )
+    assert "optimum" in [text.get_text() for text in display.ax_.get_legend().get_texts()]
+    if len(drawn) == 2:
+        assert {float(t.get_text()) for t in display.surface_.labelTexts} <= set(
+            display.surface_.levels
+        )
+        assert len(display.surface_.labelTexts) > 5
+
+
+def test_a_diverging_path_is_cut_short_and_numbered():
+    display = DescentPathDisplay.from_estimator(
+        GDLinearRegression(2.4), *make("linear", d=1)
+    )
+    count = len(display.line_.get_xdata()) - 1
+    assert 2 <= count <= 6 < len(display.path)
+    assert f"step {count}" in [text.get_text() for text in display.ax_.texts]
+
+
 def test_paths_that_cannot_be_drawn():
-    with pytest.raises(ValueError, match="one feature"):
+    with pytest.raises(ValueError, match=r"not 6.*'intercept'.*parameters="):
         DescentPathDisplay.from_estimator(GDLinearRegression(), *make("linear"))
     with pytest.raises(ValueError, match="not 3"):
         DescentPathDisplay.from_result(minimize(lambda x: x @ x, [1, 1, 1]), None)

@@ -113,7 +113,7 @@ class GDLinearRegressionCV(GDSearch, GDLinearRegression):
     n_features_in_ : int
         The number of features seen in `fit`.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that were all strings.
 
     n_iter_ : int
@@ -291,7 +291,7 @@ class GDLogisticRegressionCV(GDSearch, GDLogisticRegression):
     n_features_in_ : int
         The number of features seen in `fit`.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that were all strings.
 
     n_iter_ : int

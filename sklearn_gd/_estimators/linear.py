@@ -92,7 +92,7 @@ class GDLinearRegression(MultiOutputMixin, RegressorMixin, GDEstimator):  # type
     n_features_in_ : int
         The number of features seen in `fit`.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that were all strings.
 
     n_iter_ : int

@@ -19,7 +19,7 @@ STYLES = {
 class AlphaTableDisplay(Display):
     """The steps that each learning rate needed, marked by its outcome.
 
-    A rate that diverged is drawn level with the slowest, so as not to look quick.
+    A rate that failed is drawn at the step where it was given up.
 
     Parameters
     ----------
@@ -40,21 +40,28 @@ class AlphaTableDisplay(Display):
     def plot(self, ax: Any = None) -> Self:
         """Draw the table on `ax`, or on a new figure."""
         ax, table = self._axes(ax), self.table
-        most = max(row.steps for row in table.rows)
         self.lines_ = {}
         for outcome, style in STYLES.items():
             points = sorted(
-                (row.alpha, most if outcome == "diverged" else row.steps)
-                for row in table.rows
-                if row.outcome == outcome
+                (row.alpha, row.steps) for row in table.rows if row.outcome == outcome
             )
             if points:
                 x, y = zip(*points, strict=True)
                 (self.lines_[outcome],) = ax.plot(
                     x, y, label=outcome, markersize=8, **style
                 )
+        for row in table.rows:
+            if row.outcome == "diverged":  # or it would look quick
+                text, at = f"diverged\nat step {row.steps}", (row.alpha, row.steps)
+                ax.annotate(
+                    text, at, (0, 8), textcoords="offset points", ha="center", size=8
+                )
         ax.axvline(table.safe_alpha, color="black", linestyle=":", label="safe limit")
-        ax.set(xscale="log", yscale="log", xlabel="Learning rate alpha", ylabel="Steps")
+        ax.set(
+            xscale="log", yscale="log", xlabel="Learning rate alpha", ylabel="Steps taken"
+        )
+        ax.margins(0.12)
+        ax.set_ylim(min(ax.get_ylim()[0], 0.8))
         if table.best_alpha is not None:
             ax.set_title(f"Fewest steps at alpha = {table.best_alpha:g}")
         ax.legend()

@@ -7,19 +7,25 @@ from typing import Any, Self
 
 import numpy as np
 
+from sklearn_gd._cost_function import CostFunction, cost_on
+from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._estimators.pipelines import final_step
+from sklearn_gd._minimize.api import maximize, minimize
 from sklearn_gd._minimize.function import UserFunction
-from sklearn_gd._objective.objective import Objective
-from sklearn_gd._plots.display import PLAIN_TEXT, Display
+from sklearn_gd._plots.display import PLAIN_TEXT, Display, plain_legend
+from sklearn_gd._plots.surface import before_runaway, chosen_axes, contour_levels, sampled
 from sklearn_gd._solvers import fit
+from sklearn_gd._solvers.settings import Settings
 from sklearn_gd._types import Floats
 
-CURVE_POINTS, CONTOUR_POINTS = 400, 60
-RUNAWAY = 10  # times the first step, beyond which a failed path leaves the picture
+OPTIMUM_STEPS = 300  # that a search for the optimum may take
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 class DescentPathDisplay(Display):
     """The path of a descent in one or two variables.
+
+    A circle marks the start, a star the end and a red cross the optimum.
 
     Parameters
     ----------
@@ -33,6 +39,10 @@ class DescentPathDisplay(Display):
         The function there, with an axis for each variable.
     labels : list of str
         The labels of the horizontal and vertical axes.
+    optimum : ndarray of shape (1,) or (2,), default=None
+        Where to mark the optimum, if one is known.
+    diverged : bool, default=False
+        Draw and number only the first steps, since the rest run away.
 
     Attributes
     ----------
@@ -52,36 +62,55 @@ class DescentPathDisplay(Display):
         grid: list[Floats],
         values: Floats,
         labels: Sequence[str],
+        optimum: Floats | None = None,
+        diverged: bool = False,
     ) -> None:
         self.path = path
         self.path_values = path_values
         self.grid = grid
         self.values = values
         self.labels = labels
+        self.optimum = optimum
+        self.diverged = diverged
 
     def plot(self, ax: Any = None, **line_kwargs: Any) -> Self:
         """Draw on `ax`, or on a new figure."""
-        ax = self._axes(ax)
+        ax, points, optimum = self._axes(ax), self.path, self.optimum
         if len(self.grid) == 1:
             (self.surface_,) = ax.plot(self.grid[0], self.values, color="tab:gray")
-            x, y = self.path[:, 0], self.path_values
+            points = np.column_stack([points, self.path_values])
+            if optimum is not None:
+                optimum = np.append(optimum, np.interp(optimum, self.grid[0], self.values))
         else:
-            # Quantiles spread the contours over the picture, however steep the function.
-            finite = self.values[np.isfinite(self.values)]
-            levels = np.unique(np.quantile(finite, np.linspace(0.05, 0.98, 14) ** 2))
+            levels = contour_levels(self.values)
             self.surface_ = ax.contour(
-                *self.grid, self.values.T, levels, colors="tab:gray", linewidths=0.7
+                *self.grid, self.values.T, list(levels), colors="tab:gray", linewidths=0.7
             )
-            x, y = self.path.T
+            ax.clabel(self.surface_, fmt=levels, fontsize=7)
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # the path must not widen the view
-        style = {"marker": "o", "markersize": 3, "linewidth": 1, **line_kwargs}
-        (self.line_,) = ax.plot(x, y, **style)
-        color = self.line_.get_color()
-        ax.plot(x[0], y[0], "o", color=color, markerfacecolor="white", markersize=8)
-        ax.plot(x[-1], y[-1], "*", color=color, markeredgecolor="black", markersize=13)
+        self._draw_path(ax, points, line_kwargs)
+        if optimum is not None:
+            ax.plot(*optimum, "x", color="tab:red", markersize=9, mew=2, label="optimum")
+        handles, names = ax.get_legend_handles_labels()
+        entries = dict(zip(names, handles, strict=True))  # paths may share the axes
+        plain_legend(ax, list(entries.items()), loc="best", fontsize="small")
         ax.set_xlabel(self.labels[0], **PLAIN_TEXT)
         ax.set_ylabel(self.labels[1], **PLAIN_TEXT)
         return self
+
+    def _draw_path(self, ax: Any, points: Floats, line_kwargs: dict[str, Any]) -> None:
+        style = {"marker": "o", "markersize": 3, "linewidth": 1}
+        if self.diverged:
+            points, style["label"] = points[: len(before_runaway(self.path))], "diverges"
+            for step, point in enumerate(points[1:], start=1):
+                ax.annotate(
+                    f"step {step}", point, (5, 3), textcoords="offset points", size=8
+                )
+        (self.line_,) = ax.plot(*points.T, **style | line_kwargs)
+        color = self.line_.get_color()
+        ax.plot(*points[0], "o", color=color, mfc="white", markersize=8, label="start")
+        if not self.diverged:
+            ax.plot(*points[-1], "*", color=color, mec="black", markersize=13, label="end")
 
     @classmethod
     def from_result(
@@ -90,6 +119,7 @@ class DescentPathDisplay(Display):
         fun: Callable[..., Any],
         *,
         args: Any = (),
+        parameters: Any = None,
         limits: Any = None,
         labels: Sequence[str] | None = None,
         ax: Any = None,
@@ -97,13 +127,15 @@ class DescentPathDisplay(Display):
     ) -> Self:
         """Draw a result of `minimize` or `maximize` on the function `fun`.
 
-        `limits` is (low, high), or such a pair for each variable, and `labels` names the
-        two axes. A circle marks the start and a star the end.
+        Of more than two variables, `parameters` gives the positions of the two to draw, or
+        their names in a `CostFunction`. The others are held at the optimum. `limits` is
+        (low, high), or such a pair for each variable, and `labels` names the two axes.
         """
         if result.path is None:
             raise ValueError("This result has no path: it was made with max_path=0.")
-        if (size := result.path.shape[1]) > 2:
-            raise ValueError(f"A path can be drawn in one or two variables, not {size}.")
+        is_cost, diverged = isinstance(fun, CostFunction), result.status == 5
+        names = fun.names if isinstance(fun, CostFunction) else _symbols("x", len(result.x))
+        axes = chosen_axes(parameters, names)
 
         def value_alone(x: Floats, *args: Any) -> Any:
             try:
@@ -113,9 +145,24 @@ class DescentPathDisplay(Display):
             return value[0] if isinstance(value, tuple) else value
 
         function = UserFunction(value_alone, None, args, sign=1).value
-        labels = labels or (("x", "f(x)") if size == 1 else ("x₀", "x₁"))
-        values = np.array(result.loss_curve)[result.path_steps]
-        display = cls._on(function, result.path, values, result.status == 5, limits, labels)
+        best, last = result, result.path[0 if diverged else -1]
+        if not result.success:
+            optimize = maximize if "maxima" in result else minimize
+            best = optimize(
+                function, last, getattr(fun, "gradient", None), max_iter=OPTIMUM_STEPS
+            )
+        display = cls._on(
+            function,
+            result.path[:, axes],
+            np.array(result.loss_curve)[result.path_steps],
+            axes,
+            best.x if best.success else last,
+            best.success,
+            diverged,
+            limits,
+            labels
+            or (_cost_labels(names, axes) if is_cost else _plain_labels(names, axes)),
+        )
         return display.plot(ax, **line_kwargs)
 
     @classmethod
@@ -126,43 +173,42 @@ class DescentPathDisplay(Display):
         y: Any,
         *,
         sample_weight: Any = None,
+        parameters: Any = None,
         limits: Any = None,
         labels: Sequence[str] | None = None,
         ax: Any = None,
         **line_kwargs: Any,
     ) -> Self:
-        """Fit a copy of an estimator to one feature, and draw its path on J(θ₀, θ₁).
+        """Fit a copy of an estimator, and draw its path on the contours of J.
 
-        The estimator may be the end of a Pipeline. A descent that fails is drawn too.
+        If θ has more than two entries, `parameters` gives the two to draw, by their
+        positions or names in `cost_function`. The others are held at the optimum. The
+        estimator may be the end of a Pipeline. A descent that fails is drawn too.
         """
-        model, X, _ = final_step(estimator, X, y)
-        model._validate_params()
-        with model._training_set(X, y, sample_weight) as data:
-            prepared = data.prepared
-            if prepared.shape != (1, 2) or not model.fit_intercept:
-                raise ValueError(
-                    "J(θ₀, θ₁) needs one feature, an intercept and one score per row."
-                )
-            thetas = [model._start(prepared)]
-            regularization = model._regularization(prepared)
+        step = final_step(estimator, X, y)
+        (model := step.model)._validate_params()
+        with model._training_set(step.X, y, sample_weight) as data:
+            J, start = cost_on(step, data), model._start(data.prepared)
+            axes = chosen_axes(parameters, J.names)
+            path = [J._flat(start)[axes]]
 
             def record(number: int, value: float, theta: Callable[[], Floats]) -> bool:
-                thetas.append(theta())
+                path.append(J._flat(theta())[axes])
                 return False
 
-            settings = model._settings()._replace(listener=record)
-            result = fit(prepared, regularization, thetas[0], settings)
-            (name,) = getattr(model, "feature_names_in_", ["the feature"])
-            evaluate = Objective(
-                prepared.term(centred=False)[0], regularization.on(1)
-            ).function()
+            problem = data.prepared, model._regularization(data.prepared), start
+            result = fit(*problem, model._settings()._replace(listener=record))
+            best = fit(*problem, Settings(None, "accelerated", 1e-10, OPTIMUM_STEPS))
             display = cls._on(
-                lambda point: evaluate(point[None, ::-1]).value,
-                np.concatenate(thetas)[:, ::-1],
-                np.array(result.curve[: len(thetas)]),
-                result.curve[-1] > result.curve[0],
+                J,
+                np.array(path),
+                np.array(result.curve[: len(path)]),
+                axes,
+                J._flat(best.theta),
+                best.outcome is Outcome.CONVERGED,
+                result.outcome is Outcome.DIVERGED,
                 limits,
-                labels or ("θ₀ (intercept)", f"θ₁ (coefficient of {name})"),
+                labels or _cost_labels(J.names, axes),
             )
         return display.plot(ax, **line_kwargs)
 
@@ -172,23 +218,37 @@ class DescentPathDisplay(Display):
         function: Callable[[Floats], float],
         path: Floats,
         path_values: Floats,
+        axes: list[int],
+        through: Floats,
+        is_optimum: bool,
         diverged: bool,
         limits: Any,
         labels: Sequence[str],
     ) -> Self:
-        """Evaluate `function` around the path."""
-        size = path.shape[1]
-        if limits is None:
-            distance = np.abs(path - path[0]).max(axis=1)
-            shown = path[distance <= RUNAWAY * distance[:2].max()] if diverged else path
-            low, high = shown.min(axis=0), shown.max(axis=0)
-            margin = 0.4 * np.where(high > low, high - low, (high - low).max() or 1.0)
-            limits = np.column_stack([low - margin, high + margin])
-        count = CURVE_POINTS if size == 1 else CONTOUR_POINTS
-        grid = [np.linspace(a, b, count) for a, b in np.broadcast_to(limits, (size, 2))]
-        points = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
-        with np.errstate(all="ignore"):
-            values = np.apply_along_axis(function, -1, points)
-        return cls(
-            path=path, path_values=path_values, grid=grid, values=values, labels=labels
+        """Evaluate a slice of `function` around the path and any optimum."""
+        shown = np.vstack(
+            [before_runaway(path) if diverged else path, *[through[axes]] * is_optimum]
         )
+        grid, values = sampled(function, through, axes, shown, limits)
+        return cls(
+            path=path,
+            path_values=path_values,
+            grid=grid,
+            values=values,
+            labels=labels,
+            optimum=through[axes] if is_optimum else None,
+            diverged=diverged,
+        )
+
+
+def _symbols(letter: str, count: int) -> list[str]:
+    return [letter + str(j).translate(SUBSCRIPTS) for j in range(count)]
+
+
+def _plain_labels(names: list[str], axes: list[int]) -> list[str]:
+    return [names[j] for j in axes] if len(axes) == 2 else ["x", "f(x)"]
+
+
+def _cost_labels(names: list[str], axes: list[int]) -> list[str]:
+    symbols = _symbols("θ", len(names))
+    return [f"{symbols[j]} ({names[j]})" for j in axes] + ["J"] * (len(axes) == 1)

@@ -14,7 +14,9 @@ from sklearn_gd._errors import DivergenceError
 from sklearn_gd._plots.display import Display, plain_legend
 
 CURVE_ID = "loss curve"
-HEADROOM = 1.5  # times the starting cost, above which curves leave the picture
+HEADROOM = 1.5  # times the starting cost, above which a runaway leaves the picture
+LOG_RANGE = 3  # times the starting cost: a higher swing would flatten a linear scale
+LONG = 200  # steps, beside which the first few would vanish on a linear scale
 
 
 class LossCurveDisplay(Display):
@@ -54,9 +56,14 @@ class LossCurveDisplay(Display):
 
         curves = [line.get_ydata() for line in lines]
         low, high = min(map(np.min, curves)), max(map(np.max, curves))
-        if any(curve[-1] < curve[0] for curve in curves):
-            high = min(high, HEADROOM * max(curve[0] for curve in curves))
-        if high > low:
+        if bounded := [curve.max() for curve in curves if not _runs_away(curve)]:
+            high = min(high, max(*bounded, HEADROOM * max(curve[0] for curve in curves)))
+        for line, curve in zip(lines, curves, strict=True):
+            if _oscillates(curve):  # its zigzag would paint over the others
+                line.set(zorder=1, linewidth=0.7)
+        if bounded and low > 0 and high > LOG_RANGE * max(curve[0] for curve in curves):
+            ax.set(yscale="log", ylim=(max(low, high / 1e6) / 1.1, 1.5 * high))
+        elif high > low:
             ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         return self
 
@@ -92,10 +99,26 @@ class LossCurveDisplay(Display):
 
     @classmethod
     def from_table(cls, table: AlphaTable, *, ax: Any = None, **line_kwargs: Any) -> Self:
-        """Draw the curve of every rate in the result of `alpha_table`."""
+        """Draw the curve of every rate in the result of `alpha_table`.
+
+        Long runs get a scale of steps that turns logarithmic after the first few.
+        """
         names = [f"alpha = {row.alpha:g} ({row.outcome})" for row in table.rows]
         curves = [row.loss_curve for row in table.rows]
-        return cls(curves=curves, names=names).plot(ax, **line_kwargs)
+        display = cls(curves=curves, names=names).plot(ax, **line_kwargs)
+        if (longest := max(map(len, curves))) > LONG:
+            display.ax_.set_xscale("asinh", linear_width=2, subs=())
+            display.ax_.set_xlim(0, longest)
+        return display
+
+
+def _runs_away(curve: Any) -> bool:
+    """Whether it ends at its highest, after rising at each of its last steps."""
+    return bool(curve[0] < curve[-1] == curve.max() and (np.diff(curve[-4:]) >= 0).all())
+
+
+def _oscillates(curve: Any) -> bool:
+    return not _runs_away(curve) and bool((np.diff(curve) > 1e-3 * abs(curve[0])).any())
 
 
 def _drawable(curve: Sequence[float]) -> Any:
