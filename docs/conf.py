@@ -17,7 +17,14 @@ myst_heading_anchors = 3
 
 default_role = "code"
 autodoc_typehints = "none"
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,CallbackSupportMixin,_MetadataRequester,"
+    "BaseException",
+    "exclude-members": "set_fit_request,set_score_request",
+}
 napoleon_use_ivar = True
+strip_signature_backslash = True  # or coef_ would lose its underscore
 napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
@@ -25,7 +32,9 @@ toc_object_entries_show_parents = "hide"
 def as_mathml(translator, node):
     """Browsers draw MathML themselves, where MathJax would be fetched from a server."""
     display = "block" if isinstance(node, nodes.math_block) else "inline"
-    translator.body.append(convert(node.astext(), display=display))
+    # Without padding, the theme puts a scroll bar beside a tall formula.
+    mathml = convert(node.astext(), display=display)
+    translator.body.append(mathml.replace("<math", '<math style="padding: 0.4em 0"', 1))
     raise nodes.SkipNode
 
 

@@ -2,6 +2,7 @@
 
 import doctest
 import pickle
+import re
 from pathlib import Path
 
 import pytest
@@ -46,3 +47,8 @@ def test_docstring_examples(name):
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted
     assert not failed
+
+
+def test_the_reference_lists_every_public_name():
+    page = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
+    assert sorted(re.findall(r":: sklearn_gd\.(\w+)", page)) == sorted(sklearn_gd.__all__)
