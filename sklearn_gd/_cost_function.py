@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._estimators.pipelines import FinalStep, final_step
@@ -27,6 +28,8 @@ class CostFunction:
     names : list of str
         What each of its entries is.
     """
+
+    _arguments: tuple[Any, ...]
 
     def __init__(
         self, objective: Objective, feature_names: list[str], lines: Array
@@ -51,6 +54,9 @@ class CostFunction:
         """Return ∇J(θ), flat. An L1 term adds its slope, which is taken as zero at zero."""
         point = self._at(theta)
         return self._flat(point.gradient + self._objective.penalty.l1_slope(point.theta))
+
+    def __reduce__(self) -> tuple[Any, ...]:  # prepared rows cannot be copied
+        return cost_function, self._arguments
 
     def __repr__(self) -> str:
         return f"CostFunction(θ = [{describe(self.names)}])"
@@ -108,7 +114,9 @@ def cost_function(
     step = final_step(estimator, X, y)
     step.model._validate_params()
     with step.model._training_set(step.X, y, sample_weight) as data:
-        return cost_on(step, data)
+        J = cost_on(step, data)
+    J._arguments = clone(estimator), X, y, sample_weight
+    return J
 
 
 def cost_on(step: FinalStep, data: TrainingSet) -> CostFunction:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.preprocessing import scale
 
 from sklearn_gd import DivergenceError, GDLinearRegression, GDLogisticRegression
@@ -150,3 +150,26 @@ def test_a_line_search_says_how_close_it_came(direction):
     text, value = said(model, scale(X), y), model.loss_curve_[-1]
     assert 0.3 < number("# above", text) / (value - optimum(scale(X), y, True, 1)) < 3
     assert number("about # more step", text)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_last_step_that_lands_on_the_optimum_has_converged(noise):
+    X, y = make("linear", d=1)
+    X = scale(X)
+    assert GDLinearRegression(1, max_iter=1).fit(X, X[:, 0] + noise * y).converged_
+
+
+def test_standardised_features_are_not_told_to_standardise():
+    X, y = load_iris(return_X_y=True)
+    model = GDLogisticRegression(7, l1=1, l2=0, max_iter=2000)
+    assert "tandardise" not in (text := said(model, scale(X), y))
+    assert not said(
+        model.set_params(max_iter=int(number("with max_iter=#", text))), scale(X), y
+    )
+
+
+def test_a_fixed_number_of_steps_is_advised_to_standardise_too():
+    X, y = make("linear", d=2)
+    assert "Standardise" in said(
+        GDLinearRegression(0.01, tol=0, max_iter=400), X * [1, 1e3], y
+    )

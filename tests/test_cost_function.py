@@ -1,5 +1,6 @@
 """`cost_function` is the J that the fits minimise."""
 
+import pickle
 import threading
 
 import numpy as np
@@ -74,6 +75,11 @@ def test_large_data_leaves_no_thread_behind():
     )
     assert J(np.full(11, 1e200)) == np.inf
     assert threading.active_count() == before
+
+
+def test_it_can_be_pickled():
+    J = cost_function(GDLinearRegression(), [[1], [2]], [2, 4])
+    assert pickle.loads(pickle.dumps(J))([0, 0]) == 5
 
 
 def test_bad_input():

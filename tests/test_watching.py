@@ -196,6 +196,13 @@ def test_a_diverging_path_is_cut_short_and_numbered():
     assert f"step {count}" in [text.get_text() for text in display.ax_.texts]
 
 
+def test_a_path_that_diverges_at_once_is_still_drawn():
+    display = DescentPathDisplay.from_estimator(
+        GDLinearRegression(1e6), *make("linear", d=1)
+    )
+    assert len(display.line_.get_xdata()) == 2
+
+
 def test_paths_that_cannot_be_drawn():
     with pytest.raises(ValueError, match=r"not 6.*'intercept'.*parameters="):
         DescentPathDisplay.from_estimator(GDLinearRegression(), *make("linear"))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._errors import DivergenceError
 from sklearn_gd._input.features import describe_columns
-from sklearn_gd._solvers.advice import Advisor, Rate
+from sklearn_gd._solvers.advice import FIRST_STEPS, Advisor, Rate
 from sklearn_gd._types import Array
 
 MOST_STEPS = 1_000_000  # that it makes sense to advise
@@ -64,7 +64,7 @@ def complaint(advisor: Advisor, names: Array | None) -> str | None:
 def remedy(advisor: Advisor) -> str:
     """Say what a descent at a fixed rate should change."""
     best, alpha = advisor.best, advisor.settings.rate or 0.0
-    if best.steps == inf or not advisor.settings.tol:
+    if best.steps == inf:
         return f"Try alpha={best.alpha:g} instead, or use alpha='auto'."
     if scaled := advisor.best_if_scaled:
         cause = (
@@ -107,7 +107,7 @@ def _distance(advisor: Advisor, steps_left: float) -> str:
     left = f"It needs {_steps(steps_left, 'more ')}. " if steps_left < inf else ""
     return (
         f"J = {value:.6g} is {roughly}{gap:.2g} above its minimum: a relative gap of "
-        f"{gap / value:.2g}, where tol={advisor.settings.tol:g}. {left}"
+        f"{gap / (value or 1):.2g}, where tol={advisor.settings.tol:g}. {left}"
     )
 
 
@@ -136,5 +136,5 @@ def _steps(steps: float, more: str = "") -> str:
 
 def _limit(steps: float) -> int:
     """Return a round `max_iter` that leaves room for a forecast's error."""
-    unit = 10 ** int(log10(2 * steps))
-    return int(ceil(2 * steps / unit) * unit)
+    unit = 10 ** int(log10(limit := 2 * steps + FIRST_STEPS))
+    return int(ceil(limit / unit) * unit)

@@ -195,7 +195,7 @@ class GDSearch(GDEstimator):
             short += [f"{table['params'][i]} ({table['outcome'][i]})"] * bool(is_short)
         return [
             f"On some splits, fits did not converge at {describe(short)}. They were "
-            "scored where they stopped. A stronger penalty or a larger max_iter may help."
+            "scored where they stopped. Fit the plain estimator at one to learn why."
         ] * bool(short)
 
     def _failure(self, data: TrainingSet, results: Results, scorer: Scorer) -> Exception:
@@ -207,12 +207,13 @@ class GDSearch(GDEstimator):
         advisor = self._fitter(data).advisor(gentlest)
         safe, best = advisor.landscape.safe_rate, min(advisor.best.alpha, gentlest.alpha)
         rates = ", ".join(f"{best * share:.2g}" for share in (0.05, 0.2, 0.6))
-        scaling = "standardise the features, or " * bool(advisor.best_if_scaled)
+        scaling = "Such rates are far too slow until the features are standardised. "
         return DivergenceError(
             f"Gradient descent diverged at every rate, even alpha={gentlest.alpha:g}. On "
             f"all the rows any alpha below {safe:.3g} is sure to converge, and a fold may "
-            f"need a little less. Try alpha=[{rates}], or {scaling}use alpha='auto'. Here "
-            "alpha is the learning rate; the penalties that RidgeCV calls alphas are l2.",
+            f"need a little less. {scaling if advisor.best_if_scaled else ''}"
+            f"Try alpha=[{rates}], or use alpha='auto'. Here alpha is the learning rate; "
+            "the penalties that RidgeCV calls alphas are l2.",
             [],
             safe,
         )

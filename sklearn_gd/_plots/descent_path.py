@@ -43,6 +43,8 @@ class DescentPathDisplay(Display):
         Where to mark the optimum, if one is known.
     diverged : bool, default=False
         Draw and number only the first steps, since the rest run away.
+    caption : str, default=None
+        A title for the legend.
 
     Attributes
     ----------
@@ -64,6 +66,7 @@ class DescentPathDisplay(Display):
         labels: Sequence[str],
         optimum: Floats | None = None,
         diverged: bool = False,
+        caption: str | None = None,
     ) -> None:
         self.path = path
         self.path_values = path_values
@@ -72,6 +75,7 @@ class DescentPathDisplay(Display):
         self.labels = labels
         self.optimum = optimum
         self.diverged = diverged
+        self.caption = caption
 
     def plot(self, ax: Any = None, **line_kwargs: Any) -> Self:
         """Draw on `ax`, or on a new figure."""
@@ -93,7 +97,14 @@ class DescentPathDisplay(Display):
             ax.plot(*optimum, "x", color="tab:red", markersize=9, mew=2, label="optimum")
         handles, names = ax.get_legend_handles_labels()
         entries = dict(zip(names, handles, strict=True))  # paths may share the axes
-        plain_legend(ax, list(entries.items()), loc="best", fontsize="small")
+        plain_legend(
+            ax,
+            list(entries.items()),
+            loc="best",
+            fontsize="small",
+            title=self.caption,
+            title_fontsize="small",
+        )
         ax.set_xlabel(self.labels[0], **PLAIN_TEXT)
         ax.set_ylabel(self.labels[1], **PLAIN_TEXT)
         return self
@@ -198,6 +209,10 @@ class DescentPathDisplay(Display):
 
             problem = data.prepared, model._regularization(data.prepared), start
             result = fit(*problem, model._settings()._replace(listener=record))
+            if (diverged := result.outcome is Outcome.DIVERGED) and np.isfinite(
+                result.theta
+            ).all():
+                path.append(J._flat(result.theta)[axes])  # which no listener is told
             best = fit(*problem, Settings(None, "accelerated", 1e-10, OPTIMUM_STEPS))
             display = cls._on(
                 J,
@@ -206,7 +221,7 @@ class DescentPathDisplay(Display):
                 axes,
                 J._flat(best.theta),
                 best.outcome is Outcome.CONVERGED,
-                result.outcome is Outcome.DIVERGED,
+                diverged,
                 limits,
                 labels or _cost_labels(J.names, axes),
             )
@@ -230,6 +245,7 @@ class DescentPathDisplay(Display):
             [before_runaway(path) if diverged else path, *[through[axes]] * is_optimum]
         )
         grid, values = sampled(function, through, axes, shown, limits)
+        caption = "Contours with the rest\n" + ("at the optimum" if is_optimum else "fixed")
         return cls(
             path=path,
             path_values=path_values,
@@ -238,6 +254,7 @@ class DescentPathDisplay(Display):
             labels=labels,
             optimum=through[axes] if is_optimum else None,
             diverged=diverged,
+            caption=caption if len(through) > 2 else None,
         )
 
 

@@ -52,7 +52,7 @@ class LossCurveDisplay(Display):
         ]
         ax.set(xlabel="Step", ylabel="Cost J")
         lines = [line for line in ax.get_lines() if line.get_gid() == CURVE_ID]
-        plain_legend(ax, [(line.get_label(), line) for line in lines], loc="upper right")
+        plain_legend(ax, [(line.get_label(), line) for line in lines], loc="best")
 
         curves = [line.get_ydata() for line in lines]
         low, high = min(map(np.min, curves)), max(map(np.max, curves))
@@ -62,7 +62,9 @@ class LossCurveDisplay(Display):
             if _oscillates(curve):  # its zigzag would paint over the others
                 line.set(zorder=1, linewidth=0.7)
         if bounded and low > 0 and high > LOG_RANGE * max(curve[0] for curve in curves):
-            ax.set(yscale="log", ylim=(max(low, high / 1e6) / 1.1, 1.5 * high))
+            ax.set(
+                yscale="log", ylim=(max(low, high / 1e6) / 1.1, 4 * high)
+            )  # room for the legend
         elif high > low:
             ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         return self

@@ -10,7 +10,7 @@ from sklearn_gd._caching import cached_property
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.prepared import PreparedData
-from sklearn_gd._solvers.diagnosis import Landscape
+from sklearn_gd._solvers.diagnosis import STOP_SHARE, Landscape
 from sklearn_gd._solvers.forecast import Spectrum
 from sklearn_gd._solvers.gradient import gram_pays, survey
 from sklearn_gd._solvers.settings import Fit, Settings
@@ -23,7 +23,8 @@ CAUTION = 0.75
 # and to this share of a rate that never got near enough for that to matter.
 RETREAT = 0.3
 SCALING_GAIN = 3  # times fewer steps, for standardising to be worth advising
-SPARE_STEPS = 1.3  # times the forecast, for which `max_iter` must have room
+SPARE_STEPS = 1.3  # times the forecast, for which `max_iter` must have room,
+FIRST_STEPS = 10  # and so many more, to come near enough for it to hold
 
 
 class Rate(NamedTuple):
@@ -78,16 +79,12 @@ class Advisor:
     @cached_property
     def best(self) -> Rate:
         """The quickest rate along the same direction."""
-        landscape, rate = self.landscape, self.settings.rate or inf
-        if landscape.least_value == -inf:
-            return Rate(float(f"{min(landscape.safe_rate, rate) / 2:.2g}"), inf)
-        is_too_large = self.fit.outcome is not Outcome.TOO_SLOW
-        best = self._best(landscape, RETREAT * rate if is_too_large else inf)
-        if not is_too_large and (left := self.steps_left) < inf:
+        best, rate = self._forecast, self.settings.rate
+        if self.fit.outcome is Outcome.TOO_SLOW and (left := self.steps_left) < inf:
             # Where this descent was slower than its forecast, a longer step will be too.
             taken = len(self.fit.curve) + left
             forecast = float(
-                self._spectrum(landscape, self.start).steps(rate, self._target)
+                self._spectrum(self.landscape, self.start).steps(rate, self._target)
             )
             return best._replace(steps=best.steps * max(taken / forecast / SPARE_STEPS, 1))
         return best
@@ -100,13 +97,21 @@ class Advisor:
         if self.landscape.rates.scaled:
             return None
         best = self._best(self._survey("scaled"), inf)
-        return best if SCALING_GAIN * best.steps < self.best.steps else None
+        return best if SCALING_GAIN * best.steps < self._forecast.steps else None
 
     def has_room_for(self, rate: Rate) -> bool:
-        """Whether `max_iter` will do for a rate. With no `tol`, nothing has to finish."""
+        """Whether `max_iter` will do for a rate."""
         is_exact = self.prepared.loss.is_quadratic and self._is_smooth
-        needed = rate.steps * (1.0 if is_exact else SPARE_STEPS)
-        return not self.settings.tol or needed <= self.settings.max_iter
+        needed = rate.steps if is_exact else SPARE_STEPS * rate.steps + FIRST_STEPS
+        return needed <= self.settings.max_iter
+
+    @cached_property
+    def _forecast(self) -> Rate:
+        landscape, rate = self.landscape, self.settings.rate or inf
+        if landscape.least_value == -inf:
+            return Rate(float(f"{min(landscape.safe_rate, rate) / 2:.2g}"), inf)
+        is_too_large = self.fit.outcome is not Outcome.TOO_SLOW
+        return self._best(landscape, RETREAT * rate if is_too_large else inf)
 
     @property
     def _is_smooth(self) -> bool:
@@ -119,7 +124,11 @@ class Advisor:
     @property
     def _target(self) -> float:
         """The gap at which an `Examiner` ends the descent."""
-        return max(self._tol / 2 * self.landscape.least_value, self.landscape.floor, 1e-300)
+        return max(
+            STOP_SHARE * self._tol * self.landscape.least_value,
+            self.landscape.floor,
+            1e-300,
+        )
 
     def _survey(self, direction: str) -> Landscape:
         settings = self.settings._replace(direction=direction, tol=self._tol)

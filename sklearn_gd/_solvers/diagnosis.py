@@ -23,6 +23,7 @@ from sklearn_gd._types import EPS, Array, Floats
 
 GROWTH_LIMIT = 1e6  # times its first value, at which J has diverged
 OPTIMUM_SHARE = 0.01  # of `tol`, to which J* is found
+STOP_SHARE = 0.5  # and at which a descent stops, which leaves room for the error of J*
 OPTIMUM_STEPS = 10_000  # the default limit, whatever the descent's own
 SEPARATION_STEPS = 100  # at which a fit to find J* costs little beside the steps so far
 
@@ -120,10 +121,7 @@ class Examiner:
     @property
     def near_value(self) -> float:
         """The J at or below which the descent is within `tol`."""
-        # Half of `tol` leaves room for the gap of the optimum itself.
-        tol = self.small_gain if self._in_single else self._tol / 2
-        near = self.landscape.least_value / (1 - tol) if tol < 1 else inf
-        return max(near, self._exact_value)
+        return max(self._within(STOP_SHARE), self._exact_value)
 
     def ceiling(self, first_value: float) -> float:
         """Return the J at which the descent has diverged."""
@@ -157,14 +155,14 @@ class Examiner:
             return outcome
         if landscape.is_separable:
             return Outcome.UNBOUNDED
-        curve = descent.curve
-        may_be_near = (
-            outcome is Outcome.STALLED
-            or abs(curve[-2] - curve[-1]) < self._tol**0.5 * curve[-1]
-        )
-        return (
-            Outcome.CONVERGED if may_be_near and self._is_near(descent.point) else outcome
-        )
+        # One long step can land on the optimum, and the last may use nearly all of `tol`.
+        is_near = self._is_near(descent.point, 1 - 2 * OPTIMUM_SHARE)
+        return Outcome.CONVERGED if is_near else outcome
+
+    def _within(self, share: float) -> float:
+        """Return the J whose gap is this share of `tol`."""
+        tol = self.small_gain if self._in_single else share * self._tol
+        return self.landscape.least_value / (1 - tol) if tol < 1 else inf
 
     def _ends_rising(self, descent: Descent) -> bool:
         """Whether the steps ran out on a rise that will go on.
@@ -176,8 +174,8 @@ class Examiner:
         *before, last = descent.curve if may_cycle else descent.curve[-3:]
         return descent.outcome is Outcome.OSCILLATING and last > max(before) * (1 + 1e-9)
 
-    def _is_near(self, point: Point) -> bool:
-        return point.value <= self._exact_value or point.value <= self.near_value
+    def _is_near(self, point: Point, share: float = STOP_SHARE) -> bool:
+        return point.value <= self._exact_value or point.value <= self._within(share)
 
     @property
     def _exact_value(self) -> float:
