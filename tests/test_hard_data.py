@@ -253,3 +253,19 @@ def test_a_warm_start_also_ends_at_the_least_norm():
     changed = np.column_stack([X[:, :3], X[:, 0], np.zeros(len(y))])
     model = GDLinearRegression(warm_start=True).fit(X, y).fit(changed, y)
     assert_allclose(model.coef_, least_norm(changed, y), atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["linear", "binary"])
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_wide_data_in_raw_units(kind, has_twins, rng):
+    X, y = make(kind, 60, 1500)
+    X = X * rng.lognormal(0, 3, 1500) + rng.lognormal(0, 3, 1500)
+    if has_twins:  # which leave XXᵀ singular
+        X[30:] = X[:30]
+    model = estimator(kind, l2=1).fit(X, y)
+    # The optimum lies in the span of the rows, where the reference can afford to look.
+    basis = np.linalg.qr(X.T).Q
+    assert cost(model, X, y) == pytest.approx(
+        optimum(X @ basis, y, kind == "binary", 1), rel=1e-8
+    )
+    assert has_twins or model.n_iter_ < 10

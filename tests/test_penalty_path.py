@@ -81,7 +81,7 @@ def test_a_path_at_a_fixed_rate():
     with pytest.warns(ConvergenceWarning, match="at l2 = 1, 50") as caught:
         penalty_path(model.set_params(tol=1e-8), X, y, l2=[1, 50])
     assert len(caught) == 1
-    with pytest.raises(DivergenceError, match="sure to converge.*Standardise"):
+    with pytest.raises(DivergenceError, match=r"sure to converge.*Standardise"):
         penalty_path(model, X, y, l2=[1, 1e6])
 
 

@@ -76,8 +76,8 @@ def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> 
     return Schedule(options, _step_seconds(data), data.loss.is_quadratic)
 
 
-def plan_row_space(space: RowSpace) -> Schedule:
-    """Lay out the models for J in the span of the rows."""
+def plan_row_space(space: RowSpace, eager: bool = False) -> Schedule:
+    """Lay out the models for J in the span of the rows: if `eager`, only the best."""
     data = space.objective.data
     step, rows = pass_seconds(data.rows, data.loss), data.rows
     build = partial(RowSpaceModel, space, space.kernel())
@@ -86,7 +86,7 @@ def plan_row_space(space: RowSpace) -> Schedule:
         options.append(
             Option(kernel_seconds(rows) + 20 * rows.is_sparse * step, partial(build, True))
         )
-    return Schedule(options, step, data.loss.is_quadratic)
+    return Schedule(options[-eager:], step, data.loss.is_quadratic)
 
 
 def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:

@@ -44,13 +44,17 @@ class RowSpace:
 
     @classmethod
     def if_suited(cls, data: PreparedData, penalty: Penalty) -> RowSpace | None:
-        """Return J in this form if it is smaller and loses no accuracy."""
+        """Return J in this form if it is smaller."""
         rows = data.rows
         wide = rows.n_columns > rows.n_rows and rows.n_values >= MIN_VALUES
         if not (wide and rows.is_usable_whole and penalty.is_smooth):
             return None
-        space = cls(data, penalty, l2) if (l2 := penalty.uniform_curvature) else None
-        return space if space and space.condition < MAX_CONDITION else None
+        return cls(data, penalty, l2) if (l2 := penalty.uniform_curvature) else None
+
+    @property
+    def is_accurate(self) -> bool:
+        """Whether its J can be trusted. If not, it can only suggest a start."""
+        return self.condition < MAX_CONDITION
 
     def kernel(self) -> Kernel:
         """Return K. Least squares goes too near its optimum for float32 to serve."""

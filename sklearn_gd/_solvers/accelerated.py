@@ -27,7 +27,7 @@ from sklearn_gd._solvers.least_norm import least_norm
 from sklearn_gd._solvers.newton import NewtonDescent
 from sklearn_gd._solvers.separation import SeparationCheck
 from sklearn_gd._solvers.settings import Fit, Settings
-from sklearn_gd._solvers.start import first_points
+from sklearn_gd._solvers.start import first_points, guess_from_row_space
 from sklearn_gd._types import EPS, Floats
 
 # With an L1 term or bounds, least squares forms its whole Gram matrix only if that costs
@@ -51,12 +51,14 @@ def fit_accelerated(
     prepared = prepared.without_idle_columns(regularization)
     penalty = regularization.on(prepared.rows.n_columns, prepared.columns)
     is_cold = not (start[:, -1].any() or prepared.coordinates().enter(start)[:, :-1].any())
-    if is_cold and (space := RowSpace.if_suited(prepared, penalty)):
+    space = RowSpace.if_suited(prepared, penalty) if is_cold else None
+    if space and space.is_accurate:
         fit = _fit_in_row_space(space, prepared, settings)
         is_done = fit.outcome in (Outcome.CONVERGED, Outcome.STOPPED)
         goes_on = not is_done and len(fit.curve) <= settings.max_iter
     else:
-        fit = _fit(prepared, penalty, start, settings, double=False)
+        guess = guess_from_row_space(space, prepared) if space else None
+        fit = _fit(prepared, penalty, start, settings, double=False, guess=guess)
         goes_on = fit.needs_double
     if goes_on:
         fit = fit.then(_fit(prepared, penalty, fit.theta, settings.after(fit), double=True))
@@ -73,6 +75,7 @@ def _fit(
     start: Floats,
     settings: Settings,
     double: bool,
+    guess: Floats | None = None,
 ) -> Fit:
     data, coordinates = prepared.term(centred=True, double=double)
     objective, J, sample = _quickest_form(Objective(data, penalty))
@@ -85,6 +88,11 @@ def _fit(
         objective, J, plan(objective, sample, eager=is_tiny(data)), tolerance, separation
     )
     first, better = first_points(objective, J, start, sample)
+    if (
+        guess is not None
+        and (there := J(coordinates.enter(guess))).value < (better or first).value
+    ):
+        better = there
     descent = newton.run(
         first, better, settings.max_iter, settings.observer(coordinates.leave)
     )

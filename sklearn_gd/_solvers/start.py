@@ -1,17 +1,19 @@
 """Where the first accelerated step goes, if there is somewhere better than the start.
 
-That is a fit to a sample of rows, or else the best model with no coefficients, where no
-score is saturated and no digits cancel.
+That is a fit to a sample of rows or in their span, or else the best model with no
+coefficients, where no score is saturated and no digits cancel.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from sklearn_gd._curvature.planning import plan
+from sklearn_gd._curvature.planning import MAX_MATRIX, plan, plan_row_space
 from sklearn_gd._descent.loop import Function, Point
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.objective import Objective
+from sklearn_gd._objective.prepared import PreparedData
+from sklearn_gd._objective.row_space import RowSpace
 from sklearn_gd._solvers.convergence import Tolerance
 from sklearn_gd._solvers.newton import NewtonDescent
 from sklearn_gd._types import EPS, Floats
@@ -21,6 +23,7 @@ MAX_SAMPLE_STEPS = 20  # a sample that needs more is nearly separable, and no gu
 SAMPLE_ROWS_PER_COEFFICIENT = 15
 # A sample's optimum is off by about coefficients/rows in J, so a share of that will do.
 SAMPLE_TOLERANCE = 0.05
+MAX_SPAN_STEPS = 60
 
 
 def first_points(
@@ -51,6 +54,23 @@ def first_points(
     if np.array_equal(better.theta, start):
         return better, None
     return (first, better) if not first.value <= better.value else (J(start), None)
+
+
+def guess_from_row_space(space: RowSpace, prepared: PreparedData) -> Floats | None:
+    """Descend on a factor of XXᵀ. Its rounding is usually far less than is feared."""
+    rows = prepared.rows
+    if rows.is_sparse or rows.n_rows > MAX_MATRIX or not np.isfinite(space.condition):
+        return None
+    first, better = space.first_points()
+    tolerance = Tolerance(1e-12, 1e-12, EPS * first.value, EPS, EPS, needs_proof=False)
+    descent = NewtonDescent(
+        space.objective, space, plan_row_space(space, eager=True), tolerance
+    )
+    try:
+        theta = descent.run(first, better, MAX_SPAN_STEPS).point.theta
+    except np.linalg.LinAlgError:  # rounding has left XXᵀ indefinite
+        return None
+    return prepared.coordinates().leave(space.coefficients(theta))
 
 
 def _sample_optimum(objective: Objective) -> Floats:
