@@ -21,6 +21,7 @@ HARD_SEEDS = {
     "least norm with many columns in large units": 12408,
     "null directions beside a timestamp": 6236,
     "Gram matrix of more columns than rows": 10849,
+    "coefficient that float32 would round past its bound": 1002601,
     "separation among powers of the year": 2721,
     "float32 output that is fitted far better than the others": 12539,
 }

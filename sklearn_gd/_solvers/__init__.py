@@ -32,12 +32,13 @@ def fit(
         rows = prepared.rows
         if rows.data_eps == rows.finest_eps:
             return result._replace(needs_double=False)
-        on_bounds = result.theta[regularization.on(rows.n_columns).is_at_end(result.theta)]
-        is_lost = result.outcome is Outcome.CONVERGED and not _survives_single(
-            prepared, result
+        penalty, single = regularization.on(rows.n_columns), result.theta.astype(np.float32)
+        on_bounds = penalty.is_at_end(result.theta) | penalty.is_at_end(single)
+        is_moved = bool((single != result.theta)[on_bounds].any())
+        is_judged = result.outcome is Outcome.CONVERGED
+        return result._replace(
+            needs_double=is_moved or (is_judged and not _survives_single(prepared, result))
         )
-        is_moved = (on_bounds.astype(np.float32) != on_bounds).any()
-        return result._replace(needs_double=bool(is_lost or is_moved))
 
 
 def _survives_single(prepared: PreparedData, result: Fit) -> bool:
