@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression, coef_table
 from sklearn_gd._data.rows import Rows
-from sklearn_gd._inference import api
+from sklearn_gd._inference import estimation
 from tests.reference import KINDS, STORAGES, make
 from tests.test_coef_table import assert_agrees, real, reference, table_of
 
@@ -329,8 +329,8 @@ def test_no_copy_of_x(kind, options):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("options", OPTIONS)
 def test_two_passes_beyond_the_fit(kind, options, monkeypatch):
-    passes, reduce, fit = [], Rows.reduce, api.fit
+    passes, reduce, fit = [], Rows.reduce, estimation.fit
     monkeypatch.setattr(Rows, "reduce", lambda *a, **k: passes.append(1) or reduce(*a, **k))
-    monkeypatch.setattr(api, "fit", lambda *args: (fit(*args), passes.clear())[0])
+    monkeypatch.setattr(estimation, "fit", lambda *args: (fit(*args), passes.clear())[0])
     table_of(kind, *make(kind), **options)
     assert 1 <= len(passes) <= 2

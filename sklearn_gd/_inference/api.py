@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from math import inf, nan
+from math import inf
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
 from sklearn_gd._estimators.pipelines import final_step
 from sklearn_gd._inference import refusals
-from sklearn_gd._inference.estimate import Estimate, estimates
+from sklearn_gd._inference.columns import table_columns
+from sklearn_gd._inference.estimation import estimate_all, fit_closely, held_by_bounds
 from sklearn_gd._inference.figures import figures_of_fit
-from sklearn_gd._inference.information import Information
 from sklearn_gd._inference.intervals import Intervals
 from sklearn_gd._inference.notes import notes_on
 from sklearn_gd._inference.observations import Observations, WeightKind
-from sklearn_gd._inference.optimum import TOLERANCE, Optimum, polished
-from sklearn_gd._inference.sandwich import Sandwich
 from sklearn_gd._inference.table import CoefTable
-from sklearn_gd._input.training_set import TrainingSet
-from sklearn_gd._objective.objective import Objective
-from sklearn_gd._objective.penalty import Penalty, Regularization
-from sklearn_gd._objective.prepared import PreparedData
-from sklearn_gd._solvers import fit
-from sklearn_gd._solvers.settings import Fit, Settings
-from sklearn_gd._types import Array, Floats
-
-MAX_STEPS = 10_000
-QUADRATIC_TOLERANCE = 1e-8  # one Newton step then finishes least squares
+from sklearn_gd._objective.penalty import Regularization
 
 
 def coef_table(
@@ -89,10 +77,8 @@ def coef_table(
     reading = model._training_set(step.X, y, sample_weight, clusters, "clusters")
     with reading as data, np.errstate(all="ignore"):
         prepared, n_features = data.prepared, data.template.shape[1]
-        regularization, names = (
-            model._regularization(prepared),
-            step.feature_names(n_features),
-        )
+        regularization = model._regularization(prepared)
+        names = step.feature_names(n_features)
         refusals.check_model(data, penalty := regularization.on(n_features))
         refusals.check_leverages(data, cov, weights_are)
         observations = Observations.of(data.targets, weights_are)
@@ -100,15 +86,17 @@ def coef_table(
         kind = kind if clusters is None else "clustered"
 
         # A bound that is not active changes nothing, but could hide separation.
-        is_fixed, nearest = (
-            penalty.is_fixed[:-1],
-            regularization.nearest_zero(n_features)[:-1],
-        )
+        is_fixed = penalty.is_fixed[:-1]
+        nearest = regularization.nearest_zero(n_features)[:-1]
         lower, upper = np.where(is_fixed, nearest, [[-inf], [inf]])
         loose = Regularization(0, 0, lower, upper) if is_fixed.any() else Regularization()
-        found = _fitted(prepared, loose)
-        optimum, results = _estimated(data, loose.on(n_features), found, observations, kind)
-        refusals.check_bounds(_held(prepared, regularization, found, results), names)
+        found = fit_closely(prepared, loose)
+        optimum, results = estimate_all(
+            data, loose.on(n_features), found, observations, kind
+        )
+        refusals.check_bounds(
+            held_by_bounds(prepared, regularization, found, results), names
+        )
         figures = figures_of_fit(data, optimum, observations, nearest * is_fixed)
 
         df_resid = observations.n_obs - optimum.information.rank
@@ -118,11 +106,11 @@ def coef_table(
         # θ has the intercept last, and a table has it first.
         order = np.arange(-prepared.fit_intercept, n_features) % (n_features + 1)
         terms = ["intercept"] * prepared.fit_intercept + names
-        columns, causes = _columns(results, optimum.is_exact, penalty, order, df, quantile)
-    is_classifier, given = (
-        data.classes is not None,
-        getattr(model, "feature_names_in_", None),
-    )
+        columns, causes = table_columns(
+            results, optimum.is_exact, penalty, order, df, quantile
+        )
+    is_classifier = data.classes is not None
+    given = getattr(model, "feature_names_in_", None)
     return CoefTable(
         terms=terms,
         groups=scores[is_classifier:] if len(scores := data.score_names()) > 1 else None,
@@ -139,110 +127,4 @@ def coef_table(
         _intervals=Intervals(
             results, n_features, given, step.transformers, is_classifier, quantile
         ),
-    )
-
-
-def _fitted(prepared: PreparedData, limits: Regularization) -> Fit:
-    tol = QUADRATIC_TOLERANCE if prepared.loss.is_quadratic else TOLERANCE
-    limits.project(start := np.zeros(prepared.shape))
-    return fit(prepared, limits, start, Settings(None, "accelerated", tol, MAX_STEPS))
-
-
-def _held(
-    prepared: PreparedData, limits: Regularization, found: Fit, results: list[Estimate]
-) -> Array:
-    """Mark the features whose bounds keep them from the optimum that was `found`."""
-    penalty = limits.on(prepared.shape[1] - 1)
-    is_beyond = penalty.is_at_end(found.theta) & ~penalty.is_fixed
-    if is_beyond.any() and all(
-        (own.involves(own.aliased) | ~beyond).all()
-        for own, beyond in zip(results, is_beyond, strict=True)
-    ):  # another optimum may lie within them
-        bounded = _fitted(prepared, limits)
-        is_beyond &= bounded.curve[-1] > (1 + QUADRATIC_TOLERANCE) * found.curve[-1]
-    return is_beyond.any(axis=0)
-
-
-def _estimated(
-    data: TrainingSet, penalty: Penalty, found: Fit, observations: Observations, kind: str
-) -> tuple[Optimum, list[Estimate]]:
-    """Return the optimum, and each problem's coefficients with their covariance."""
-    prepared, (weights_are, n_obs, clusters, n_clusters) = data.prepared, observations
-    if clusters is not None:
-        rows = prepared.all_rows.labelled(np.split(clusters, data.targets.edges))
-        prepared = replace(prepared, all_rows=rows)
-    term, coordinates = prepared.term(centred=True, double=True)
-    term = term.expanded if term.loss.is_quadratic else term
-    unit_weight = 1 / prepared.weight_unit if weights_are == "frequency" else None
-
-    def sandwich(information: Information) -> Sandwich | None:
-        refusals.check_rows(n_obs, information.rank)
-        if kind == "classical":
-            return None
-        return Sandwich(term, information, refusals.POWERS.get(kind, 0.0), unit_weight)
-
-    optimum = polished(Objective(term, penalty), found, coordinates, sandwich)
-    df_resid, scales = n_obs - optimum.information.rank, np.ones(len(optimum.theta))
-    if n_clusters:
-        scales *= n_clusters / (n_clusters - 1) * (n_obs - 1) / df_resid
-    elif kind == "HC1":
-        scales *= n_obs / df_resid
-    elif kind == "classical" and term.loss.is_quadratic:
-        scales *= 2 * optimum.mean_losses / df_resid
-    elif kind == "classical":
-        scales /= prepared.total_weight
-    lone = None
-    if n_clusters and n_clusters <= len(optimum.information.lines):
-        theta = np.zeros(term.shape)
-        theta.ravel()[-optimum.theta.size :] = optimum.theta.ravel()
-        lone = optimum.information.within_one_cell(term, theta, clusters.max() + 1)
-    return optimum, estimates(optimum, coordinates, scales, lone)
-
-
-def _columns(
-    results: list[Estimate],
-    is_exact: Array,
-    penalty: Penalty,
-    order: Array,
-    df: float,
-    quantile: float,
-) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return the table's arrays, and the terms that each note applies to."""
-    width = len(penalty.is_fixed)
-    rows = (np.arange(0, len(results[0].theta), width)[:, None] + order).ravel()
-    aliased, separated, unmeasured = (
-        np.array([found.involves(getattr(found, name))[rows] for found in results])
-        for name in ("aliased", "separated", "unmeasured")
-    )
-    is_fixed = np.broadcast_to(penalty.is_fixed[rows % width], aliased.shape)
-    is_undetermined = aliased | separated
-    coef = np.where(is_undetermined, nan, [found.theta[rows] for found in results])
-    roots: list[Floats] = [found.root[:, rows] for found in results]
-    is_unknown = is_undetermined | unmeasured
-    covariance = np.array([root.T @ root for root in roots])
-    covariance[is_unknown] = covariance.mT[is_unknown] = nan
-    std_error = np.where(is_fixed, nan, np.sqrt(covariance.diagonal(axis1=1, axis2=2)))
-    statistic = np.where(std_error > 0, coef / std_error, nan)
-    columns = {
-        "coef": coef,
-        "std_error": std_error,
-        "statistic": statistic,
-        "p_value": 2 * stdtr(df, -np.abs(statistic)),
-        "lower": coef - quantile * std_error,
-        "upper": coef + quantile * std_error,
-        "is_fixed": is_fixed,
-    }
-    causes = {
-        "aliased": aliased,
-        "separated": separated & ~aliased,
-        "unmeasured": unmeasured & ~is_undetermined,
-        "exact": is_exact[:, None] & (std_error == 0),
-    }
-    return (
-        {name: values.flatten() for name, values in columns.items()}
-        | {"covariance": covariance if len(results) > 1 else covariance[0]},
-        {
-            name: marked.reshape(-1, len(order)).any(axis=0)
-            for name, marked in causes.items()
-        },
     )
