@@ -32,10 +32,8 @@ def fit(
         rows = prepared.rows
         if rows.data_eps == rows.finest_eps:
             return result._replace(needs_double=False)
-        penalty, single = (
-            regularization.on(rows.n_columns),
-            result.theta.astype(np.float32).astype(np.float64),
-        )
+        penalty = regularization.on(rows.n_columns)
+        single = result.theta.astype(np.float32).astype(np.float64)
         on_bounds = penalty.is_at_end(result.theta) | penalty.is_at_end(single)
         is_moved = bool((single != result.theta)[on_bounds].any())
         is_judged = result.outcome is Outcome.CONVERGED
