@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 from threadpoolctl import threadpool_limits
 
 from benchmarks.problems import Problem, made, made_text
-from benchmarks.report import markdown
+from benchmarks.report import markdown, milliseconds
 from benchmarks.timing import isolated, peak_bytes, seconds
 from sklearn_gd import GDLinearRegression, GDLogisticRegression, coef_table
 
@@ -104,10 +104,7 @@ def race(problem, cov, rivals):
 
     theirs = {name: isolated(partial(timed, name), 300).get(name) for name in rivals}
     took, fastest = best_time(run), min(filter(None, theirs.values()))
-    times = [
-        f"{1e3 * t:,.3g}" if t and t < 1 else f"{1e3 * t:,.0f}" if t else ""
-        for t in (took, *theirs.values())
-    ]
+    times = [milliseconds(t) if t else "" for t in (took, *theirs.values())]
     return [*times, f"{fastest / took:.1f}x", f"{peak_bytes(run) / 1e6:.0f}"]
 
 

@@ -86,7 +86,7 @@ def plan_row_space(space: RowSpace, eager: bool = False) -> Schedule:
         options.append(
             Option(kernel_seconds(rows) + 20 * rows.is_sparse * step, partial(build, True))
         )
-    return Schedule(options[-eager:], step, data.loss.is_quadratic)
+    return Schedule(options[-1:] if eager else options, step, data.loss.is_quadratic)
 
 
 def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:

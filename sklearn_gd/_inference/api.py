@@ -87,7 +87,7 @@ def coef_table(
 
         # A bound that is not active changes nothing, but could hide separation.
         is_fixed = penalty.is_fixed[:-1]
-        nearest = regularization.nearest_zero(n_features)[:-1]
+        nearest = regularization.nearest_zero(prepared.shape)[0, :-1]
         lower, upper = np.where(is_fixed, nearest, [[-inf], [inf]])
         loose = Regularization(0, 0, lower, upper) if is_fixed.any() else Regularization()
         found = fit_closely(prepared, loose)

@@ -27,7 +27,7 @@ QUADRATIC_TOLERANCE = 1e-8  # one Newton step then finishes least squares
 def fit_closely(prepared: PreparedData, limits: Regularization) -> Fit:
     """Fit with no penalty, as near the optimum as a covariance needs."""
     tol = QUADRATIC_TOLERANCE if prepared.loss.is_quadratic else TOLERANCE
-    limits.project(start := np.zeros(prepared.shape))
+    start = limits.nearest_zero(prepared.shape)
     return fit(prepared, limits, start, Settings(None, "accelerated", tol, MAX_STEPS))
 
 

@@ -37,10 +37,10 @@ class Regularization(NamedTuple):
         l2, l1 = l2 / total_weight, l1 / total_weight
         return Regularization(self.l2 * l2, self.l1 * l1, self.lower, self.upper)
 
-    def nearest_zero(self, n_columns: int) -> Floats:
-        """Return a line of θ that is as near to zero as the bounds allow."""
-        self.project(line := np.zeros(n_columns + 1))
-        return line
+    def nearest_zero(self, shape: tuple[int, int]) -> Floats:
+        """Return the θ that is as near to zero as the bounds allow."""
+        self.project(theta := np.zeros(shape))
+        return theta
 
     def project(self, theta: Floats) -> None:
         """Move the coefficients of θ to within the bounds."""

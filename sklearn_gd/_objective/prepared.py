@@ -100,8 +100,8 @@ class PreparedData:
         """Leave out what columns can be spared, of those that no step would change."""
         if np.isscalar(regularization.upper):  # so there are no bounds but zero
             return self.without_empty_columns()
-        penalty = regularization.on(n_columns := self.rows.n_columns)
-        line, is_fixed = regularization.nearest_zero(n_columns), penalty.is_fixed[:-1]
+        penalty = regularization.on(self.rows.n_columns)
+        line, is_fixed = regularization.nearest_zero(self.shape)[0], penalty.is_fixed[:-1]
         # The search for separation needs to see the whole of each score.
         may_separate = isinstance(self.loss, ClassLoss) and penalty.can_run_off[:-1].any()
         has_form = self.loss.is_quadratic or (self.rows.n_scores == 1 and not may_separate)

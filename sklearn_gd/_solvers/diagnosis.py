@@ -42,8 +42,7 @@ class Landscape:
     def optimum(self) -> Fit:
         """The end of an accelerated fit."""
         tol = OPTIMUM_SHARE * max(self.tol, 4 * EPS)
-        start = np.zeros(self.prepared.shape)
-        self.regularization.project(start)
+        start = self.regularization.nearest_zero(self.prepared.shape)
         settings = Settings(None, "accelerated", tol, OPTIMUM_STEPS)
         return fit_accelerated(self.prepared, self.regularization, start, settings)
 

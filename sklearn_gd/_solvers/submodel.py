@@ -15,8 +15,7 @@ SETTINGS = Settings(None, "accelerated", 1e-12, 1000)
 
 def fit_submodel(prepared: PreparedData, limits: Regularization, is_free: Array) -> Floats:
     """Return θ with no penalty, and the other features as near zero as `limits` allow."""
-    theta = np.zeros(prepared.shape)
-    limits.project(theta)
+    theta = limits.nearest_zero(prepared.shape)
     held = theta[0, :-1]
     lower, upper = (np.where(is_free, end, held) for end in (limits.lower, limits.upper))
     kept = np.flatnonzero(is_free | (held != 0))
