@@ -1,14 +1,11 @@
-"""Turn saved measurements into tables and a chart: python -m benchmarks.report FILE...
+"""Turn saved measurements into tables and a map: python -m benchmarks.report FILE..."""
 
-Given several runs, each case is taken from the one in which we did worst.
-"""
-
+import argparse
 import json
-import sys
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 from statistics import geometric_mean
+
+import numpy as np
 
 
 def ratio(row):
@@ -25,82 +22,94 @@ def milliseconds(seconds):
     return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
 
 
+def times(value):
+    return f"{value:.{1 + (value < 1)}f}x"
+
+
 def summary(rows):
-    """Return three Markdown tables: by group, by case, and default against default."""
-    groups = []
-    for group, members in groupby(rows, itemgetter("group")):
-        ratios = [ratio(row) for row in members]
-        groups.append([group, f"{geometric_mean(ratios):.1f}x", f"{min(ratios):.1f}x"])
-    cases = [
-        [
-            f"{row['group']}: {row['name']}",
-            milliseconds(row["ours"]["seconds"]),
-            f"{row['ours']['seconds'] / row['read']:,.0f}",
-            row["rival"]["name"],
-            milliseconds(row["rival"]["seconds"]),
-            f"{ratio(row):.1f}x",
-        ]
-        for row in rows
+    """Return a table with a line for each kind of work."""
+    lines = []
+    for work in dict.fromkeys(row["work"] for row in rows):
+        ratios = [ratio(row) for row in rows if row["work"] == work]
+        lost = f"{sum(value < 1 for value in ratios)} of {len(ratios)}"
+        lines.append([work, times(geometric_mean(ratios)), times(min(ratios)), lost])
+    return markdown(["Work", "Geometric mean", "Worst case", "Lost"], lines)
+
+
+def describe(row):
+    return [
+        f"{row['work']}: {row['name']}",
+        times(ratio(row)),
+        milliseconds(row["ours"]["seconds"]),
+        row["rival"]["name"] or "none in under",
+        milliseconds(row["rival"]["seconds"]),
+        *(f"{row[size] / 1e6:,.1f}" for size in ("peak_bytes", "x_bytes")),
     ]
-    defaults = [
+
+
+def by_case(rows):
+    header = ["Case", "Ratio", "Ours, ms", "Fastest rival", "ms", "Our peak, MB", "X, MB"]
+    return markdown(header, map(describe, rows))
+
+
+def at_defaults(rows):
+    """Return a table of each library as it comes, with the gap that it leaves."""
+
+    def cells(result):
+        if "peak_bytes" not in result:
+            return ["over 5 s" if "error" not in result else "failed", "", ""]
+        gap = f"{result['gap']:.0e}" if result["gap"] > 1e-12 else "< 1e-12"
+        return [milliseconds(result["seconds"]), gap, f"{result['peak_bytes'] / 1e6:,.1f}"]
+
+    return markdown(
+        ["Case", "Ours, ms", "Gap", "Peak MB", "scikit-learn, ms", "Gap", "Peak MB"],
         [
-            f"{row['group']}: {row['name']}",
-            *_default_cells(row["our_default"]),
-            *_default_cells(row["their_default"]),
-        ]
-        for row in rows
-    ]
-    return "\n\n".join(
-        [
-            markdown(["Work", "Geometric mean", "Worst case"], groups),
-            markdown(
-                ["Case", "Ours, ms", "Reads of X", "Fastest rival", "ms", "Ratio"], cases
-            ),
-            markdown(
-                [
-                    "Case",
-                    "Ours, ms",
-                    "Gap",
-                    "Peak MB",
-                    "scikit-learn, ms",
-                    "Gap",
-                    "Peak MB",
-                ],
-                defaults,
-            ),
-        ]
+            [describe(row)[0], *cells(row["defaults"][0]), *cells(row["defaults"][1])]
+            for row in rows
+        ],
     )
 
 
-def _default_cells(result):
-    if "peak_bytes" not in result:
-        return ["over 5 s" if "error" not in result else "failed", "", ""]
-    gap = f"{result['gap']:.0e}" if result["gap"] > 1e-12 else "< 1e-12"
-    return [milliseconds(result["seconds"]), gap, f"{result['peak_bytes'] / 1e6:,.1f}"]
-
-
-def chart(rows, path):
+def draw_map(rows, path):
+    """Draw the grid's ratios, in a panel for each loss and correlation."""
+    from matplotlib.colors import LogNorm
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 1 + 0.22 * len(rows)), layout="constrained")
-    ax = figure.subplots()
-    for group, members in groupby(rows, itemgetter("group")):
-        ratios = {f"{group}: {row['name']}": ratio(row) for row in members}
-        bars = ax.barh(list(ratios), [value - 1 for value in ratios.values()], left=1)
-        ax.bar_label(bars, [f"{value:.1f}" for value in ratios.values()], padding=2, size=8)
-    ax.axvline(1, color="black", linewidth=1)
-    ax.set(xscale="log", xlabel="Fastest rival's time / our time", ylim=(len(rows), -1))
-    ticks = [0.5, 1, 2, 5, 10, 20, 50]
-    ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    ax.tick_params(labelsize=8)
+    cells = {tuple(row["cell"]): row for row in rows if row["cell"]}
+    sizes, widths, losses, kinds = (list(dict.fromkeys(c)) for c in zip(*cells, strict=True))
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    axes = figure.subplots(len(kinds), len(losses), sharex=True, sharey=True, squeeze=False)
+    for (i, j), ax in np.ndenumerate(axes):
+        ratios = np.full((len(sizes), len(widths)), np.nan)
+        for y, x in np.ndindex(ratios.shape):
+            if row := cells.get((sizes[y], widths[x], losses[j], kinds[i])):
+                ratios[y, x] = value = ratio(row)
+                label = ("" if row["rival"]["name"] else ">") + times(value)
+                colour = "black" if 1 / 6 < value < 6 else "white"
+                ax.text(x, y, label, ha="center", va="center", color=colour)
+        ax.imshow(ratios, cmap="RdBu", norm=LogNorm(1 / 20, 20), aspect="auto")
+        ax.set_title(f"{losses[j]}, {kinds[i]} columns", size=10)
+        ax.set_xticks(range(len(widths)), [f"{width:,}" for width in widths])
+        ax.set_yticks(range(len(sizes)), [f"{size:,}" for size in sizes])
+    figure.suptitle("The fastest rival's time over ours: blue is won, red is lost")
+    figure.supxlabel("Columns", size=10)
+    figure.supylabel("Rows", size=10)
     figure.savefig(path, dpi=100)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", type=Path, help="a case's last run counts")
+    parser.add_argument("--map", type=Path, help="draw the grid to this image")
+    options = parser.parse_args()
+    runs = (json.loads(path.read_text()) for path in options.runs)
+    rows = list({(row["work"], row["name"]): row for run in runs for row in run}.values())
+    print(summary(rows), by_case(rows), sep="\n\n")
+    if timed := [row for row in rows if "defaults" in row]:
+        print("", at_defaults(timed), sep="\n")
+    if options.map:
+        draw_map(rows, options.map)
+
+
 if __name__ == "__main__":
-    by_case = {}
-    for path in sys.argv[1:]:
-        for row in json.loads(Path(path).read_text()):
-            by_case.setdefault((row["group"], row["name"]), []).append(row)
-    measurements = [min(runs, key=ratio) for runs in by_case.values()]
-    print(summary(measurements))
-    chart(measurements, Path(__file__).parents[1] / "docs" / "images" / "speed.png")
+    main()

@@ -91,7 +91,7 @@ def glum(p):
             lower_bounds=np.zeros(p.X.shape[1]) if p.positive else None,
         )
 
-    if not p.multinomial:
+    if not p.multinomial and p.y.ndim == 1:
         solvers = ["irls-cd"] if p.l1 or p.positive else ["auto", "lbfgs"]
         for solver in solvers:
             if p.X.shape[1] <= 20_000 or solver == "lbfgs":  # the others form XᵀX
@@ -101,21 +101,22 @@ def glum(p):
 def skglm(p):
     import skglm
 
+    if p.multinomial or p.y.ndim > 1:
+        return
     if not p.classify:
         make = partial(skglm.ElasticNet, **_elastic_net(p), positive=p.positive)
-    elif p.multinomial:
-        return
     else:
         make = partial(skglm.SparseLogisticRegression, **_elastic_net(p))
     make = partial(make, max_iter=1000)
-    make(max_iter=3, max_epochs=30).fit(p.X, p.y)  # compile here, not in the race
+    few = slice(None, None, p.n // 300 + 1)  # compile here, not in the race
+    make(max_iter=3, max_epochs=30).fit(p.X[few].copy(), p.y[few].copy())
     yield "skglm", make
 
 
 def snap_ml(p):
     import snapml
 
-    if p.multinomial or p.positive or bool(p.l1) == bool(p.l2):
+    if p.multinomial or p.y.ndim > 1 or p.positive or bool(p.l1) == bool(p.l2):
         return
 
     def make(dual, scaling, tol=1e-3):
