@@ -54,10 +54,8 @@ class Bordered:
     @classmethod
     def on(cls, hessian: Hessian, chosen: Array, diagonal: Floats) -> Self:
         """Treat exactly the entries that `chosen` marks."""
-        border, (lines, _) = (
-            np.flatnonzero(chosen),
-            whiten_hessian(hessian.restricted(chosen)),
-        )
+        border = np.flatnonzero(chosen)
+        lines = whiten_hessian(hessian.restricted(chosen)).lines
         # Columns that depend on others in the border are left to the rest.
         independent = np.flatnonzero(lines.any(axis=0))
         border, lines = border[independent], lines[:, independent]

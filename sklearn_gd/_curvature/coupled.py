@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_gd._curvature.hessian import CoupledHessian
+from sklearn_gd._curvature.hessian import CoupledHessian, weighty_rows
 from sklearn_gd._curvature.preconditioned import Preconditioned
 from sklearn_gd._curvature.whitened import Whitened
 from sklearn_gd._curvature.whitening import Cholesky, Whitening, whiten_matrix
@@ -17,9 +17,6 @@ from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._types import Array, Floats
 
-# With an L2 penalty to stand in for them, rows that have less than this share of the
-# mean row's curvature are left out. That can only overstate the gap.
-NEGLIGIBLE_ROW = 0.02
 # Pivots that leave a Cholesky factor three digits or more, in float32 and in float64.
 LEAST_SINGLE_PIVOT, LEAST_PIVOT = 1e-4, 1e-11
 STALE_PIVOT = 1e-7  # a whitening that leaves less than this is made afresh
@@ -119,7 +116,7 @@ class _Coupled:
         if single and self.hessian.ridge.any():  # that is, large and well conditioned
             size = self.hessian.data.loss.mean_curvature(curvature, xp)
             size = block.weighted(size * xp.sum(features * features, axis=0))
-            (kept,) = xp.nonzero(size >= NEGLIGIBLE_ROW * xp.mean(size))
+            kept = weighty_rows(size, xp)
             curvature, features = (xp.take(a, kept, axis=1) for a in (curvature, features))
             weight = None if weight is None else xp.take(weight, kept)
         features = xp.astype(features, xp.float32) if single else features

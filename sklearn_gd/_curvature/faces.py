@@ -76,7 +76,7 @@ class MatrixFaces(Faces):
         if factor := Cholesky.of(matrix, LEAST_PIVOT):
             return factor.solve(face.slope)
         # Duplicate columns do no harm, if to solve for the others leaves them no slope.
-        lines = split(matrix, 0 * face.noise, EPS, LEAST_PIVOT).strong
+        lines = split(matrix, 0 * face.noise, EPS, LEAST_PIVOT).strong.array
         solution, scale = lines @ face.slope @ lines, np.sqrt(matrix.diagonal())
         error = face.noise + 10 * EPS * scale * (np.abs(solution) @ scale)
         return solution if (np.abs(face.slope - matrix @ solution) <= error).all() else None

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from sklearn_gd._objective.losses.base import CURVATURE_FLOOR, Loss
 from sklearn_gd._types import Array, Floats
 
 ARITHMETIC_EPS = 8  # the rounding of a product with X, in units of eps
+# With an L2 penalty to stand in for them, rows that have less than this share of the
+# mean row's curvature are left out. That can only overstate the gap.
+NEGLIGIBLE_ROW = 0.02
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,15 @@ class Hessian:
         scores = block.y if loss.is_quadratic else block.X.scores(self.theta)  # any will do
         return loss.curvature(scores, block.y, block.X.xp, self.floor)
 
+    def row_factor(self, block: Block) -> Array:
+        """Return each row's entry in H."""
+        loss, curvature, xp = self.data.loss, self.curvature(block), block.X.xp
+        if self.line is None:
+            return block.weighted(loss.mean_curvature(curvature, xp))
+        own = loss.hessian_parts(curvature[self.line : self.line + 1, :], xp)[0][0, :]
+        # A trace of the mean keeps a line's move finite where its own curvature is gone.
+        return block.weighted(own + CURVATURE_FLOOR * loss.mean_curvature(curvature, xp))
+
     def diagonal(self) -> Floats:
         return self.moments()[1]
 
@@ -65,7 +77,7 @@ class Hessian:
         """Return the intercept's row and the diagonal: the columns' means and squares."""
 
         def sums(block: Block) -> tuple[Floats, Floats]:
-            factor = self._row_factor(block)[None, :]
+            factor = self.row_factor(block)[None, :]
             return block.X.sums(factor), block.X.square_sums(factor)
 
         first, second = map(self._mean, self.data.rows.reduce(sums))
@@ -78,7 +90,10 @@ class Hessian:
         else:
 
             def gram(block: Block) -> tuple[Floats]:
-                factor = block.weight if data.loss.is_quadratic else self._row_factor(block)
+                factor = block.weight if data.loss.is_quadratic else self.row_factor(block)
+                if self.line is not None and self.ridge.any():
+                    kept = weighty_rows(factor, block.X.xp)
+                    return (block.X.take(kept).gram(block.X.xp.take(factor, kept), single),)
                 return (block.X.gram(factor, single),)
 
             matrix = self._mean(data.rows.reduce(gram, min_rows=2 * self.size)[0])
@@ -91,7 +106,7 @@ class Hessian:
         if not self.multiplications and self.data.gram is not None:
             return lines @ self.data.gram + self.ridge * lines
         (total,) = self.data.rows.for_scores(len(lines)).reduce(
-            lambda block: (block.X.sums(block.X.scores(lines) * self._row_factor(block)),)
+            lambda block: (block.X.sums(block.X.scores(lines) * self.row_factor(block)),)
         )
         return self._mean(total) + self.ridge * lines
 
@@ -105,7 +120,7 @@ class Hessian:
         def products(block: Block) -> tuple[Floats, Floats]:
             block = block.converted(single=False)
             scores = block.X.scores(lines)
-            changes = scores * self._row_factor(block)
+            changes = scores * self.row_factor(block)
             return block.X.sums(changes), block.X.fetch(changes @ scores.T)
 
         rows = self.data.rows.for_scores(len(lines))
@@ -147,14 +162,6 @@ class Hessian:
         return replace(
             self, data=whole.data.columns(columns), theta=theta, ridge=self.ridge[kept]
         )
-
-    def _row_factor(self, block: Block) -> Array:
-        loss, curvature, xp = self.data.loss, self.curvature(block), block.X.xp
-        if self.line is None:
-            return block.weighted(loss.mean_curvature(curvature, xp))
-        own = loss.hessian_parts(curvature[self.line : self.line + 1, :], xp)[0][0, :]
-        # A trace of the mean keeps a line's move finite where its own curvature is gone.
-        return block.weighted(own + CURVATURE_FLOOR * loss.mean_curvature(curvature, xp))
 
     def _mean(self, total: Floats) -> Floats:
         total /= self.data.rows.total_weight
@@ -268,6 +275,11 @@ class CoupledHessian(Hessian):
         of_ridge = self._flat_ridge * lines
         outer = self._mean(outer).reshape(count, -1).take(self._positions, axis=1)
         return outer + of_ridge, inner / rows.total_weight + of_ridge @ lines.T
+
+
+def weighty_rows(curvature: Array, xp: Any) -> Array:
+    """Return the positions of the rows that are not negligible."""
+    return xp.nonzero(curvature >= NEGLIGIBLE_ROW * xp.mean(curvature))[0]
 
 
 def coupled_matrix(

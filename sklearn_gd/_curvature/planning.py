@@ -7,10 +7,12 @@ from functools import partial
 from math import inf
 
 from sklearn_gd._curvature.coupled import Coupler
+from sklearn_gd._curvature.eliminated import eliminate
 from sklearn_gd._curvature.model import Model
 from sklearn_gd._curvature.prices import (
     CALLS,
     coupled_seconds,
+    elimination_seconds,
     gram_seconds,
     kernel_seconds,
     pass_seconds,
@@ -30,6 +32,7 @@ from sklearn_gd._curvature.working_set import (
     MAX_SPARSE_FACE,
     WorkingSetBuilder,
 )
+from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import SAMPLE_ROWS_PER_COLUMN, DataTerm
@@ -37,12 +40,18 @@ from sklearn_gd._objective.losses.base import Loss
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._objective.row_space import RowSpace
+from sklearn_gd._objective.typical import looks_uncorrelated
 
 MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, and a second
 MAX_SPARE_CELLS = 1 << 23  # a model may have as many cells as X has values, or 64 MB
 BY_LINE_SHARE = 4  # and one for each class, which is a last resort, so many times that
+# To eliminate a group of levels pays among so many columns, if it leaves at most this share.
+MIN_LEVELS, MAX_LEFT_SHARE = 300, 0.6
+BY_LINE_ROWS = 0.6  # about the share of rows on which a class has curvature
 
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
+# Between uncorrelated columns a matrix saves few steps, unless it is exact and constant.
+IDLE_MATRIX_PASSES = 3, 24  # so if its price is between these, it is held to be the greater
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
@@ -69,11 +78,12 @@ def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> 
     elif (options := _factored_options(objective, sources)) and eager:
         options = options[-1:]
     else:
+        options = _put_off_if_idle(objective, options)
         options = (
             _scaled_options(objective, options[0].seconds if options else inf)[eager:]
             + options
         )
-    return Schedule(options, _step_seconds(data), data.loss.is_quadratic)
+    return Schedule(options, _step_seconds(data), data)
 
 
 def plan_row_space(space: RowSpace, eager: bool = False) -> Schedule:
@@ -86,7 +96,7 @@ def plan_row_space(space: RowSpace, eager: bool = False) -> Schedule:
         options.append(
             Option(kernel_seconds(rows) + 20 * rows.is_sparse * step, partial(build, True))
         )
-    return Schedule(options[-1:] if eager else options, step, data.loss.is_quadratic)
+    return Schedule(options[-1:] if eager else options, step, data)
 
 
 def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
@@ -111,18 +121,36 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
         )
         for source, seconds, whiten in whiteners
     ]
-    if data.lines_share_hessian or not options:
+    if eliminated := _eliminated_option(objective):
+        options = [o for o in options[:-1] if o.seconds < eliminated.seconds] + [eliminated]
+    if data.lines_share_hessian or not whiteners:
         return options
-    if (side := (n_scores - data.loss.is_shift_invariant) * rank) <= MAX_MATRIX:
+    side = (n_scores - data.loss.is_shift_invariant) * rank
+    by_line = n_scores * gram_seconds(data.rows) * BY_LINE_ROWS
+    if not eliminated and n_scores * width**2 <= BY_LINE_SHARE * _spare_cells(data.rows):
+        if side > MAX_MATRIX or by_line < coupled_seconds(data.rows, side):
+            build = partial(whiten_each_line, objective, MatrixPrecision())
+            options.append(Option(by_line, build))
+    if side <= MAX_MATRIX:
         for source, seconds, whiten in whiteners:
             if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side:
                 seconds += coupled_seconds(source.rows, side)
                 options.append(Option(seconds, Coupler(objective, whiten), source is data))
-    elif n_scores * width**2 <= BY_LINE_SHARE * _spare_cells(data.rows):
-        options.append(
-            Option(n_scores * gram_seconds(data.rows), partial(whiten_each_line, objective))
-        )
     return options
+
+
+def _eliminated_option(objective: Objective) -> Option | None:
+    """Return the model for a sparse table that is mostly one category's levels."""
+    data = objective.data
+    rows, n_lines = data.rows, 1 if data.lines_share_hessian else data.shape[0]
+    if not rows.is_sparse or data.gram is not None or rows.n_columns < MIN_LEVELS:
+        return None
+    room = (_spare_cells(rows) / 2 / n_lines) ** 0.5
+    most_left = min(MAX_LEFT_SHARE * rows.n_columns, room, MAX_MATRIX)
+    if (layout := Layout.find(rows, int(most_left))) is None:
+        return None
+    seconds = n_lines * elimination_seconds(rows, layout)
+    return Option(seconds, partial(eliminate, objective, layout), n_lines == 1)
 
 
 def _whiteners(
@@ -147,6 +175,19 @@ def _whiteners(
         (s, gram_seconds(s.rows), partial(whiten_columns, objective, s, precision))
         for s in sources
     ], width
+
+
+def _put_off_if_idle(objective: Objective, options: list[Option]) -> list[Option]:
+    data, penalty = objective
+    least, most = (passes * _step_seconds(data) for passes in IDLE_MATRIX_PASSES)
+    if (
+        data.loss.is_quadratic
+        or not (penalty.has_l2 and options and least < options[0].seconds < most)
+        or not looks_uncorrelated(data.rows)
+    ):
+        return options
+    delay = most / options[0].seconds
+    return [option._replace(seconds=delay * option.seconds) for option in options]
 
 
 def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.matrix import SPARSE_SLOWDOWN
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._objective.losses.base import Loss
@@ -9,6 +10,7 @@ from sklearn_gd._objective.losses.base import Loss
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
+UNEVEN = 4  # the mean square of the levels' sizes, over the square of their mean
 
 
 def pass_seconds(rows: Rows, loss: Loss, n_scores: int = 0) -> float:
@@ -24,17 +26,34 @@ def pass_seconds(rows: Rows, loss: Loss, n_scores: int = 0) -> float:
 def gram_seconds(rows: Rows, width: int | None = None) -> float:
     """Price building and factoring a Gram matrix, of all columns or of `width`."""
     width = min(width or rows.n_columns, rows.n_columns)
-    products = rows.n_rows * (width * (width * PRODUCT / 5 + 2 * READ) + 30 * READ)
+    products = rows.n_rows * (width * (width * PRODUCT / 3.5 + 2 * READ) + 30 * READ)
     if rows.is_sparse:
         pairs = rows.n_values**2 / rows.n_rows
         products = min(products, pairs * SPARSE_SLOWDOWN * PRODUCT)
         products += 4 * rows.n_values * SPARSE_READ
-    return 2 * CALLS + products + width**2 * (width * PRODUCT + 40 * READ)
+    return 2 * CALLS + products + factor_seconds(width)
+
+
+def factor_seconds(side: int) -> float:
+    """Price scaling and factoring a matrix."""
+    return side**2 * (side * PRODUCT / 1.5 + 40 * READ)
+
+
+def elimination_seconds(rows: Rows, layout: Layout) -> float:
+    """Price a sparse Gram matrix, and factoring it after its group is eliminated."""
+    group, thin, full = len(layout.group), len(layout.thin), len(layout.full) + 1
+    pair, side = SPARSE_SLOWDOWN * PRODUCT, thin + full
+    forming = rows.n_rows * layout.thin_per_row**2 * pair
+    forming += rows.n_values * (12 + full / 2) * SPARSE_READ / 2
+    # The columns that a level shares a row with.
+    met = min(rows.n_rows / group * max(layout.thin_per_row - 1, 0), thin) + full
+    eliminating = group * min(UNEVEN * met**2 * pair, side**2 * PRODUCT)
+    return 30 * CALLS + forming + eliminating + factor_seconds(side)
 
 
 def coupled_seconds(rows: Rows, side: int) -> float:
     """Price a dense Hessian of this side, for lines of θ that interact."""
-    return 2 * CALLS + side * (rows.n_rows + side / 2) * (side * PRODUCT / 3 + 4 * READ)
+    return 2 * CALLS + side * (rows.n_rows + side / 2) * (side * PRODUCT / 1.5 + 8 * READ)
 
 
 def span_seconds(rows: Rows) -> float:

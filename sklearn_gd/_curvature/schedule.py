@@ -14,10 +14,12 @@ from typing import NamedTuple
 from sklearn_gd._curvature.gap import Minimum
 from sklearn_gd._curvature.model import Model
 from sklearn_gd._descent.loop import Point
+from sklearn_gd._objective.data_term import DataTerm
 
 # An inexact model is built again once J has fallen by this factor, or after this many
 # steps: each rebuild costs L-BFGS its memory.
 STALE_FACTOR, STALE_STEPS = 0.8, 50
+FORESIGHT = 6  # times what was spent: the most that is staked on a forecast
 WARM_STEPS = 10  # about what a rough model takes to prove a gap that is small already
 
 
@@ -35,13 +37,15 @@ class Schedule:
 
     model: Model
 
-    def __init__(self, options: list[Option], step_seconds: float, constant: bool) -> None:
+    def __init__(self, options: list[Option], step_seconds: float, data: DataTerm) -> None:
         self.level = 0
         #: Whether every model so far has kept the least norm.
         self.kept_least_norm = True
         self._options = options
         self._step_seconds = step_seconds
-        self._constant = constant  # the curvature is the same everywhere
+        self._constant = data.loss.is_quadratic  # the curvature is the same everywhere
+        # Whether the steps so far foretell the rest. On sparse data they go in spurts.
+        self._steady = self._constant and not data.rows.is_sparse
         self._spent = 0.0
         self._decreases: list[float] = []  # that the model has predicted at each step
         self._built_at: Point | None = None
@@ -65,7 +69,10 @@ class Schedule:
         """Build a new model if that should bring the decrease to `target` sooner."""
         step_seconds = self._step_seconds + minimum.seconds
         self._spent += step_seconds
-        level = self._affordable(2 * self._spent - self.model.upgrade_seconds)
+        to_come, budget = (self._steps_to(target) - 2) * step_seconds, 2 * self._spent
+        if self._steady:
+            budget = max(budget, min(to_come / 2, FORESIGHT * self._spent))
+        level = self._affordable(budget - self.model.upgrade_seconds)
         option, age = self._options[level], len(self._decreases)
         if self._built_at is None or (age < 2 and not minimum.seconds):
             return False
@@ -78,7 +85,7 @@ class Schedule:
                 self._is_stale(point) and is_paid_for and (option.is_exact or has_moved)
             ):
                 return False
-        if pays := (self._steps_to(target) - 2) * step_seconds > option.seconds:
+        if pays := to_come > option.seconds:
             self._build(point, level)
         return pays
 

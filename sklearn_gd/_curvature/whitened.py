@@ -10,7 +10,9 @@ from scipy.linalg import qr
 
 from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
-from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian
+from sklearn_gd._curvature.conjugate_gradients import Operator
+from sklearn_gd._curvature.hessian import Hessian, require_range
+from sklearn_gd._curvature.lines import Lines
 from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
 from sklearn_gd._curvature.whitening import Split, Whitening, split, whiten
 from sklearn_gd._descent.loop import Point
@@ -37,13 +39,13 @@ class Whitened:
     def of(cls, hessian: Hessian, first: Split, row: Floats, diagonal: Floats) -> Whitened:
         noise = hessian.noise(diagonal)
         whitening = whiten(first, hessian.measure, noise, hessian.data.rows.finest_eps)
-        null = whitening.orthonormal_null(noise)
-        return cls(hessian, Whitening(whitening.lines, null), row, diagonal)
+        null = whitening.orthonormal_null(hessian.measure, noise)
+        return cls(hessian, whitening._replace(null=null), row, diagonal)
 
     @property
     def is_full_rank(self) -> bool:
         data = self.hessian.data
-        return len(self.whitening.lines) == data.rows.n_columns + data.fit_intercept
+        return len(self.whitening.strong) == data.rows.n_columns + data.fit_intercept
 
     @cached_property
     def rounding(self) -> Floats:
@@ -55,9 +57,10 @@ class Whitened:
     @property
     def condition(self) -> float:
         """The largest variance inflation factor, if the passes are in float32."""
-        lines, rows = self.whitening.lines, self.hessian.data.rows
+        rows = self.hessian.data.rows
         if rows.eps == rows.finest_eps:
             return 1.0
+        lines = self.whitening.lines
         return float((np.einsum("ij,ij->j", lines, lines) * self.diagonal).max())
 
     def shortened(self, move: Floats) -> Floats:
@@ -109,14 +112,20 @@ def _whiten(hessian: Hessian, gradient: Floats | None, single: bool) -> Whitened
     return Whitened.of(hessian, first, matrix[-1].copy(), diagonal)
 
 
-def whiten_each_line(objective: Objective, point: Point) -> Preconditioned:
-    """Build the best model for lines that interact, if their whole Hessian is too large."""
+def whiten_each_line(
+    objective: Objective, precision: MatrixPrecision, point: Point
+) -> Preconditioned:
+    """Give each line of θ its own Hessian, and leave out how the lines interact."""
     data, penalty = objective
-    hessian = Hessian(data, point.theta, penalty.curvature)
+    hessian = Hessian(data, point.theta, penalty.curvature).stored()
     row, diagonal = hessian.moments()
-    solve = solve_by_line(hessian, lambda own: whiten_hessian(own).solve)
+
+    def invert(own: Hessian) -> Operator:
+        factor = partial(_whiten, own, None)
+        return precision.attempt(factor, own.multiplications, own.size).whitening.solve
+
     border = Bordered.on_intercept(row, diagonal, data.rows.eps)
-    return Preconditioned(objective, hessian, diagonal, solve, border)
+    return Preconditioned(objective, hessian, diagonal, solve_by_line(hessian, invert), border)
 
 
 def whiten_row_span(objective: Objective, point: Point) -> Whitened:
@@ -141,5 +150,5 @@ def whiten_row_span(objective: Objective, point: Point) -> Whitened:
     basis[: q.shape[1], order] = q.T
     basis[q.shape[1] :, -1] = 1.0
     return Whitened.of(
-        hessian, Split(basis[:0], basis, data.rows.finest_eps), row, diagonal
+        hessian, Split(Lines(basis[:0]), basis, data.rows.finest_eps), row, diagonal
     )

@@ -14,9 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
+from sklearn_gd._curvature.lines import Lines
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 8  # each resolves ten more digits of curvature, so three or four are usual
+FEW_WEAK = 8  # so few directions cost little more to measure than one
+HARMLESS_ERROR = 100  # times a null direction's rounding
 CLEAR_PIVOT = 1e4  # times a column's rounding
 
 #: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
@@ -26,61 +29,83 @@ Measure = Callable[[Floats], tuple[Floats, Floats]]
 class Split(NamedTuple):
     """Directions as lines: `strong` ones of unit curvature, and `weak` leftovers."""
 
-    strong: Floats
+    strong: Lines
     weak: Floats
     eps: float  # the rounding of the matrix that they came from
 
 
-def split(gram: Floats, noise: Floats, eps: float, least_pivot: float = 0.0) -> Split:
+def split(
+    gram: Floats,
+    noise: Floats,
+    eps: float,
+    least_pivot: float = 0.0,
+    diagonal: Floats | None = None,
+) -> Split:
     """Separate the directions that a Gram matrix resolves from those it does not.
 
     `noise` is each column's rounding, and `eps` that of the matrix. By default a
-    pivot is resolved if it has half of its digits.
+    pivot is resolved if it has half of its digits. If other columns were eliminated
+    already, `diagonal` is the one from before.
     """
     least_pivot = least_pivot or 3 * eps**0.5
-    scale = np.maximum(np.sqrt(np.abs(gram.diagonal())), noise / least_pivot**0.5)
+    diagonal = gram.diagonal() if diagonal is None else diagonal
+    scale = np.maximum(np.sqrt(np.abs(diagonal)), noise / least_pivot**0.5)
     scale[scale == 0] = 1.0
+    scaled = gram / scale
+    scaled /= scale[:, None]
+    scaled = scaled.astype(np.float32 if eps > EPS else np.float64, copy=False)
+    pstrf = lapack.spstrf if eps > EPS else lapack.dpstrf
     # The transpose of a symmetric matrix is the same, in LAPACK's memory order.
-    scaled = (gram / scale / scale[:, None]).T
-    factor, order, rank, _ = lapack.dpstrf(scaled, least_pivot, lower=1, overwrite_a=1)
+    factor, order, rank, _ = pstrf(scaled.T, least_pivot, lower=1, overwrite_a=1)
     if rank == 1 and factor[0, 0] ** 2 <= least_pivot:
         rank = 0  # LAPACK does not test the first pivot
     order -= 1
-    lines = np.zeros(gram.shape)
-    if rank:
-        inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=1)[0])
-        lines[:rank, order[:rank]] = inverse
-        lines[rank:, order[:rank]] = -factor[rank:, :rank] @ inverse
-    lines[np.arange(rank, len(gram)), order[rank:]] = 1.0
-    lines /= scale
-    return Split(lines[:rank], lines[rank:][gram.diagonal()[order[rank:]] != 0], eps)
+    strong = Lines.of_factor(factor[:rank, :rank], order[:rank], scale)
+    if rank == len(order):
+        return Split(strong, strong.written, eps)
+    left = rank + np.flatnonzero(diagonal[order[rank:]])
+    weak = strong.combined(-factor[left, :rank])
+    weak[np.arange(len(left)), order[left]] = 1 / scale[order[left]]
+    return Split(strong, weak, eps)
 
 
 class Whitening(NamedTuple):
     """A factored Gram matrix."""
 
     #: Lines T for which TᵀT inverts the matrix, on the directions that the data can see.
-    lines: Floats
+    strong: Lines
     #: Directions that it cannot see.
     null: Floats
 
+    @property
+    def lines(self) -> Floats:
+        """T, written out."""
+        return self.strong.array
+
     def solve(self, gradient: Floats) -> Floats:
         """Return the inverse times each line of `gradient`."""
-        return gradient @ self.lines.T @ self.lines
+        return self.strong.combined(self.strong.times(gradient))
 
-    def orthonormal_null(self, noise: Floats) -> Floats:
+    def clean_null(self, measure: Measure, noise: Floats) -> Floats:
+        """Return the null directions, with zeros for entries within their own error.
+
+        Left in, such an entry could outweigh the true ones if its column has small units.
+        """
+        if not len(null := self.null):
+            return null
+        rounding = np.linalg.norm(null * noise, axis=1)
+        errors = null * (np.abs(null) <= np.outer(rounding, self.strong.column_sizes()))
+        # Among nearly dependent columns an error may cancel that of an entry which stays.
+        sizes = np.linalg.norm(errors * noise, axis=1) / EPS
+        if len(large := np.flatnonzero(sizes > HARMLESS_ERROR * rounding)):
+            harm = np.sqrt(measure(errors[large])[1].diagonal())
+            errors[large[harm > HARMLESS_ERROR * rounding[large]]] = 0.0
+        return np.asarray(null - errors)
+
+    def orthonormal_null(self, measure: Measure, noise: Floats) -> Floats:
         """Recombine the null directions so that their coefficients are orthonormal."""
-        null = self.null
-        if len(null):
-            # An entry within its own error is zero. Left in, it could outweigh the true
-            # ones if its column has small units.
-            sizes = (
-                np.linalg.norm(null * noise, axis=1),
-                np.hypot.reduce(self.lines, axis=0),
-            )
-            null = np.where(np.abs(null) > np.outer(*sizes), null, 0.0)
-            null = null[null[:, :-1].any(axis=1)]
-        if not len(null):
+        null = self.clean_null(measure, noise)
+        if not (len(null) and len(null := null[null[:, :-1].any(axis=1)])):
             return null
         # QR spreads its rounding over all the columns that it sees, so show it no others.
         used, basis = np.flatnonzero(null[:, :-1].any(axis=0)), np.zeros_like(null)
@@ -95,13 +120,15 @@ class Whitening(NamedTuple):
 def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whitening:
     """Finish factoring a Gram matrix, by measuring its weak directions."""
     strong, weak, first_eps = first
+    if len(weak) > FEW_WEAK and _are_all_null(weak, measure, noise):
+        return Whitening(strong, weak)
     null = weak[:0]
     for _ in range(MAX_ROUNDS):
         if not len(weak):
-            break
+            return Whitening(strong, null)
         outer, inner = measure(weak)
-        overlap = outer @ strong.T
-        weak = weak - overlap @ strong
+        overlap = strong.times(outer)
+        weak = weak - strong.combined(overlap)
         inner = inner - overlap @ overlap.T
         # The subtraction is only as good as the strong lines. If in doubt, measure again.
         doubt = first_eps**0.5 * np.sum(overlap**2, axis=1)
@@ -111,8 +138,15 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whiteni
         if len(weak):
             error = np.sqrt(np.maximum(rounding, doubt))[alive]
             more = split(inner[np.ix_(alive, alive)], error, eps, eps ** (2 / 3))
-            strong, weak = np.vstack([strong, more.strong @ weak]), more.weak @ weak
+            strong, weak = strong.joined(more.strong.array @ weak), more.weak @ weak
     return Whitening(strong, np.vstack([null, weak]))
+
+
+def _are_all_null(weak: Floats, measure: Measure, noise: Floats) -> bool:
+    """Measure one mixture of the lines, in which each has a rounding of one or two."""
+    shares = np.random.default_rng(0).uniform(1, 2, len(weak))
+    mixture = shares / np.linalg.norm(weak * noise, axis=1) @ weak
+    return bool(measure(mixture[None, :])[1].item() < len(weak) ** 0.5)
 
 
 def whiten_matrix(matrix: Floats, measure: Measure, noise: Floats, eps: float) -> Whitening:

@@ -115,7 +115,13 @@ class Matrix:
         else:
             root, total = xp.astype(xp.sqrt(factor), dtype), self.total(factor)
             scaled *= root[:, None]
-        return bordered(self.fetch(scaled.T @ scaled), self.fetch(root @ scaled), total)
+        gram, sums = scaled.T @ scaled, root @ scaled
+        del scaled  # before the next matrix is made
+        whole = np.empty((X.shape[1] + 1,) * 2)
+        whole[:-1, :-1] = gram if xp is np else self.fetch(gram)
+        whole[-1, :-1] = whole[:-1, -1] = self.fetch(sums)
+        whole[-1, -1] = total
+        return whole
 
     def outer(self, factors: Floats) -> Self:
         """Return X and the ones, times each line of `factors` in turn, side by side."""
@@ -192,12 +198,3 @@ class Matrix:
         sums[:, :-1] = products
         sums[:, -1] = np.add.reduce(factors, axis=1)
         return sums
-
-
-def bordered(gram: Floats, sums: Floats, total: float) -> Floats:
-    """Add the intercept's row and column to a Gram matrix."""
-    whole = np.empty((len(sums) + 1, len(sums) + 1))
-    whole[:-1, :-1] = gram
-    whole[-1, :-1] = whole[:-1, -1] = sums
-    whole[-1, -1] = total
-    return whole

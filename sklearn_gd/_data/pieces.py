@@ -14,6 +14,8 @@ from sklearn_gd._data.threads import Threads
 Totals: TypeAlias = tuple[Any, ...]
 Combine: TypeAlias = Callable[[Any, Any], Any]
 
+MIN_THREAD_ROWS = 1000
+
 
 class Pieces(Protocol):
     """A collection of blocks."""
@@ -52,7 +54,9 @@ class LocalPieces:
     def split(self, n_scores: int, min_rows: int = 0) -> LocalPieces:
         blocks: list[Block] = []
         for piece in self.pieces:
-            blocks += piece.split(n_scores, min_rows)
+            # A thread of its own is worth a matrix of its own, given enough rows.
+            share = max(piece.X.shape[0] // self.threads.count, MIN_THREAD_ROWS)
+            blocks += piece.split(n_scores, min(min_rows, share))
         return LocalPieces(blocks, self.threads)
 
     def reduce(self, function: Callable[[Any], Totals], combine: Combine = iadd) -> Totals:

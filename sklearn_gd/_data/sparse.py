@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from sklearn_gd._data.matrix import BLOCK_BYTES, SPARSE_SLOWDOWN, Matrix, bordered
+from sklearn_gd._data.matrix import BLOCK_BYTES, SPARSE_SLOWDOWN, Matrix
 from sklearn_gd._types import Array, Floats
 
 DENSE_OVERHEAD = 60  # multiplications that BLAS could do while a value is laid out
@@ -64,10 +64,24 @@ class SparseMatrix(Matrix):
             for start in range(0, n_rows, step):
                 rows = slice(start, start + step)
                 gram[:-1, :-1] += (part := scaled.view(rows).values.toarray()).T @ part
-            gram[-1] = gram[:, -1] = self.sums(factor[None, :])[0]
-            return gram
-        gram = (self._transposed @ _scaled_rows(X, factor)).toarray()
-        return bordered(gram, self._transposed @ factor, factor.sum())
+        else:
+            (products := self.sparse_gram(factor)).resize(n_columns + 1, n_columns + 1)
+            gram = products.toarray()
+        gram[-1] = gram[:, -1] = self.sums(factor[None, :])[0]
+        return gram
+
+    def sparse_gram(self, factor: Floats) -> Array:
+        """Return Xᵀ diag(`factor`) X as a CSR array, with no intercept."""
+        return (self._transposed @ _scaled_rows(self.values, factor)).T
+
+    def next_in_row(self) -> Array:
+        """For each column, return the first later one that has a value in the same row."""
+        X, width = self.values, self.shape[1]
+        columns = (X if X.has_sorted_indices else X.sorted_indices()).indices
+        following, first = np.roll(columns, -1), np.full(width, width, columns.dtype)
+        following[X.indptr[1:][X.indptr[1:] > 0] - 1] = width
+        np.minimum.at(first, columns, following)
+        return first
 
     def outer(self, factors: Floats) -> Self:
         ones = sparse.csr_array(np.ones((self.shape[0], 1)))

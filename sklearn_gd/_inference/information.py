@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from sklearn_gd._curvature.hessian import Hessian, exact_hessian, whiten_hessian
+from sklearn_gd._curvature.lines import Lines
 from sklearn_gd._curvature.whitening import Split, Whitening, whiten
 from sklearn_gd._data.block import Block
 from sklearn_gd._objective.data_term import DataTerm
@@ -57,11 +58,11 @@ class Information(NamedTuple):
             aliased *= np.abs(aliased) > np.hypot.reduce(lines, axis=0, initial=0)
             margins = Margins(objective, data.loss, theta, free_above, np.ones(len(theta)))
             pinned = margins.pinned_hessian(np.arange(data.rows.n_columns))
-            _, (lines, _), separated = _factored(_contrasts(pinned), is_free)
-            lines = _whitened_again(hessian, matrix, lines)
+            _, rest, separated = _factored(_contrasts(pinned), is_free)
+            lines = _whitened_again(hessian, matrix, rest.lines)
         diagonal, rank = matrix.diagonal(), len(whitening.lines)
         is_weak = _is_weak(lines, diagonal)
-        first = Split(lines[~is_weak], lines[is_weak], data.rows.finest_eps)
+        first = Split(Lines(lines[~is_weak]), lines[is_weak], data.rows.finest_eps)
         lines = whiten(first, hessian.measure, 0 * diagonal, first.eps).lines
         return cls(lines, len(first.weak), diagonal, rank, aliased, separated)
 

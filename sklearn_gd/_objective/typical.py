@@ -11,6 +11,7 @@ from sklearn_gd._types import Array, Floats
 
 # Enough rows for a median, and fewer of a small X, so that this stays cheap beside the fit.
 MIN_ROWS, MAX_ROWS = 31, 127
+SLIGHT_CORRELATION = 0.3  # the sum of a column's squared correlations with all the others
 
 
 class Typical(NamedTuple):
@@ -46,3 +47,18 @@ class Typical(NamedTuple):
             is_whole[seen] = (values % 1 == 0).all(axis=1)
         y = np.sort(X.fetch(block.y))
         return cls(centre, spread, is_whole > 0, y[:, count // 2], y[:, -1] - y[:, 0])
+
+
+def looks_uncorrelated(rows: Rows) -> bool:
+    """Whether a few dense rows show little correlation between the columns.
+
+    The inner product of two standardised rows has the variance Σ correlation², over all
+    pairs of columns. Each column with itself gives one.
+    """
+    if rows.is_sparse or rows.n_rows < MAX_ROWS:
+        return False
+    X = rows.gather(MAX_ROWS).X.to_array()
+    X = X - X.mean(axis=0)
+    X /= np.sqrt(np.vecdot(X.T, X.T) / len(X))  # NaN if a column has only rare values
+    products = (X @ X.T)[np.tri(len(X), k=-1, dtype=bool)]
+    return bool(products.var() < (1 + SLIGHT_CORRELATION) * rows.n_columns)

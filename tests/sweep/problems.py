@@ -26,7 +26,7 @@ REGIMES = {
         "MAX_THOROUGH_FACE": 60,
         "THOROUGH_BORDER": 100,
     },
-    "row space": {"MIN_VALUES": 0},
+    "row space and levels": {"MIN_VALUES": 0, "MIN_LEVELS": 0, "MAX_LEFT_SHARE": 1},
 }
 SEARCH_REGIMES = {
     "lines on working sets": {"ALL_ENTRIES": 4, "LEAST_SPARE": 2, "MAX_STACKED": 8},

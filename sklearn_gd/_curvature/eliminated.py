@@ -1,0 +1,157 @@
+"""The exact model for a sparse table with a category of many levels.
+
+No row has two levels, so their block of the Hessian is diagonal, and they can be
+eliminated at little cost. That leaves a small dense matrix, the Schur complement, on the
+other columns. In least squares this is to take each level's mean from them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_gd._curvature.bordered import Bordered
+from sklearn_gd._curvature.hessian import Hessian, require_range
+from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
+from sklearn_gd._curvature.whitening import Measure, Split, Whitening, split, whiten
+from sklearn_gd._data.block import Block
+from sklearn_gd._data.layout import Layout
+from sklearn_gd._data.rows import COPY_LIMIT
+from sklearn_gd._data.sparse import SparseMatrix
+from sklearn_gd._descent.loop import Point
+from sklearn_gd._objective.objective import Objective
+from sklearn_gd._types import EPS, Array, Floats
+
+MIN_BATCH = 16  # lines that are written out on all the columns at once
+
+
+def eliminate(objective: Objective, layout: Layout, point: Point) -> Preconditioned:
+    """Build the model, which is exact if the lines of θ share their Hessian."""
+    data, penalty = objective
+    hessian = Hessian(data, point.theta, penalty.curvature)
+    if not data.lines_share_hessian:
+        row, diagonal = hessian.moments()
+        solve = solve_by_line(hessian, lambda own: Elimination(own, layout).solve)
+        border = Bordered.on_intercept(row, diagonal, data.rows.eps)
+        return Preconditioned(objective, hessian, diagonal, solve, border)
+    inverse = Elimination(hessian, layout, point.gradient)
+    return Preconditioned(
+        objective,
+        hessian,
+        inverse.diagonal,
+        inverse.solve,
+        is_full_rank=inverse.rank == data.rows.n_columns + data.fit_intercept,
+        keeps_least_norm=True,
+    )
+
+
+class Elimination:
+    """Inverts [[D, C], [Cᵀ, B]] through B - CᵀD⁻¹C, where D is the group's diagonal.
+
+    A short line has entries for the other columns alone: thin, full, and the intercept.
+    """
+
+    def __init__(
+        self, hessian: Hessian, layout: Layout, gradient: Floats | None = None
+    ) -> None:
+        self._hessian, self._group = hessian, layout.group
+        self._rest = rest = np.concatenate([layout.thin, layout.full, [hessian.size - 1]])
+        self._batch_size = max(COPY_LIMIT // hessian.size, MIN_BATCH)
+        pivots, cross, matrix = _blocks(hessian, layout)
+        self.diagonal = hessian.ridge.copy()
+        self.diagonal[layout.group] += pivots
+        self.diagonal[rest] += matrix.diagonal()
+        require_range(hessian.data, self.diagonal, gradient)
+        pivots = self.diagonal[layout.group]
+        self._inverse = np.where(pivots > 1e-300, 1 / pivots, 0.0)
+        self._cross, self._crossed = cross, cross.T
+
+        np.fill_diagonal(matrix, self.diagonal[rest])
+        matrix -= SparseMatrix(cross).gram(self._inverse)[:-1, :-1]
+        noise = hessian.noise(self.diagonal)[rest]
+        first = split(matrix, noise, EPS, diagonal=self.diagonal[rest])
+        del matrix
+        self._whitening = self._whiten(first, self._measure, noise)
+        self._null = self._orthonormal(self._whitening.null)
+        self.rank = np.count_nonzero(self._inverse) + len(self._whitening.strong)
+
+    def solve(self, gradient: Floats) -> Floats:
+        """Return the shortest solution for each line of `gradient`."""
+        move = self._extended(self._whitening.solve(self._reduced(gradient)))
+        move[..., self._group] += gradient[..., self._group] * self._inverse
+        if len(null := self._null):
+            move -= self._extended(self._reduced(_coefficients(move)) @ null.T @ null)
+        return move
+
+    def _extended(self, short: Floats) -> Floats:
+        """Give the group the entries that undo as much as they can of a line's scores."""
+        lines = np.empty((*short.shape[:-1], len(self.diagonal)))
+        lines[..., self._rest] = short
+        lines[..., self._group] = (self._cross @ short.T).T * -self._inverse
+        return lines
+
+    def _reduced(self, lines: Floats) -> Floats:
+        """The transpose of `_extended`."""
+        of_group = lines[..., self._group] * self._inverse
+        return np.asarray(lines[..., self._rest] - (self._crossed @ of_group.T).T)
+
+    def _measure(self, short: Floats) -> tuple[Floats, Floats]:
+        outer, inner = self._hessian.measure(self._extended(short))
+        left = outer[:, self._group]  # by the rounding of the extension
+        return self._reduced(outer), inner - left * self._inverse @ left.T
+
+    def _orthonormal(self, null: Floats) -> Floats:
+        """Recombine short lines so that, extended, their coefficients are orthonormal."""
+        if not len(null):
+            return null
+
+        def measure(mixtures: Floats) -> tuple[Floats, Floats]:
+            w = _coefficients(self._extended(mixtures @ null))
+            return self._reduced(w) @ null.T, w @ w.T
+
+        gram = np.vstack([measure(part)[0] for part in self._batches(np.eye(len(null)))])
+        noise = EPS * np.sqrt(np.abs(gram.diagonal()))
+        return self._whiten(split(gram, noise, EPS), measure, noise).lines @ null
+
+    def _whiten(self, first: Split, measure: Measure, noise: Floats) -> Whitening:
+        strong, nulls = first.strong, [first.weak[:0]]
+        for weak in self._batches(first.weak):
+            whitening = whiten(Split(strong, weak, EPS), measure, noise, EPS)
+            strong = whitening.strong
+            nulls.append(whitening.clean_null(measure, noise))
+        return Whitening(strong, np.vstack(nulls))
+
+    def _batches(self, lines: Floats) -> list[Floats]:
+        size = self._batch_size
+        return [lines[start : start + size] for start in range(0, len(lines), size)]
+
+
+def _blocks(hessian: Hessian, layout: Layout) -> tuple[Floats, Array, Floats]:
+    """Return D, C and B, without the penalty."""
+    group, thin, full, _ = layout
+    data, kept = hessian.data, np.concatenate([group, thin])
+
+    def products(block: Block) -> tuple[Array, Floats]:
+        X, factor = block.X, hessian.row_factor(block)
+        assert isinstance(X, SparseMatrix)
+        dense = X.columns(full).with_ones()
+        dense[-1] = data.fit_intercept
+        return X.columns(kept).sparse_gram(factor), X.sums(dense * factor)
+
+    among, dense = data.rows.reduce(products)
+    among.data /= data.rows.total_weight
+    dense /= data.rows.total_weight
+    dense[:, -1] *= data.fit_intercept
+    size, others = len(group), among[:, len(group) :]
+    cross = sparse.hstack([others[:size], sparse.csr_array(dense[:, group].T)], "csr")
+    (others := others[size:]).resize(cross.shape[1], cross.shape[1])
+    matrix = others.toarray()
+    matrix[len(thin) :] = dense[:, np.concatenate([thin, full, [-1]])]
+    matrix[:, len(thin) :] = matrix[len(thin) :].T
+    return among.diagonal()[:size], cross, matrix
+
+
+def _coefficients(lines: Floats) -> Floats:
+    w = lines.copy()
+    w[..., -1] = 0.0
+    return w
