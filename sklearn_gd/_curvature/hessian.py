@@ -91,7 +91,7 @@ class Hessian:
 
             def gram(block: Block) -> tuple[Floats]:
                 factor = block.weight if data.loss.is_quadratic else self.row_factor(block)
-                if self.line is not None and self.ridge.any():
+                if single and self.line is not None and self.ridge.any():
                     kept = weighty_rows(factor, block.X.xp)
                     return (block.X.take(kept).gram(block.X.xp.take(factor, kept), single),)
                 return (block.X.gram(factor, single),)

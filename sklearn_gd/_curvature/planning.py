@@ -47,7 +47,7 @@ MAX_SPARE_CELLS = 1 << 23  # a model may have as many cells as X has values, or 
 BY_LINE_SHARE = 4  # and one for each class, which is a last resort, so many times that
 # To eliminate a group of levels pays among so many columns, if it leaves at most this share.
 MIN_LEVELS, MAX_LEFT_SHARE = 300, 0.6
-BY_LINE_ROWS = 0.6  # about the share of rows on which a class has curvature
+ROUGH_SHARE = 0.6  # about the share of rows on which a class has curvature
 
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 # Between uncorrelated columns a matrix saves few steps, unless it is exact and constant.
@@ -126,11 +126,13 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
     if data.lines_share_hessian or not whiteners:
         return options
     side = (n_scores - data.loss.is_shift_invariant) * rank
-    by_line = n_scores * gram_seconds(data.rows) * BY_LINE_ROWS
     if not eliminated and n_scores * width**2 <= BY_LINE_SHARE * _spare_cells(data.rows):
-        if side > MAX_MATRIX or by_line < coupled_seconds(data.rows, side):
-            build = partial(whiten_each_line, objective, MatrixPrecision())
-            options.append(Option(by_line, build))
+        build, seconds = partial(whiten_each_line, objective), n_scores * gram_seconds(data.rows)
+        if side > MAX_MATRIX or ROUGH_SHARE * seconds < coupled_seconds(data.rows, side):
+            options.append(Option(ROUGH_SHARE * seconds, partial(build, MatrixPrecision())))
+        if side > MAX_MATRIX:
+            precision = MatrixPrecision(tries_single=False)
+            options.append(Option(2 * seconds, partial(build, precision)))
     if side <= MAX_MATRIX:
         for source, seconds, whiten in whiteners:
             if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side:

@@ -81,8 +81,8 @@ def coefficient_type(
 class MatrixPrecision:
     """Forms Hessians in float32, until one proves too ill-conditioned for that."""
 
-    def __init__(self) -> None:
-        self._has_failed = False
+    def __init__(self, tries_single: bool = True) -> None:
+        self._has_failed = not tries_single
 
     def attempt(
         self, factor: Callable[[bool], Result | None], multiplications: float, side: int
