@@ -76,7 +76,9 @@ def draw_map(rows, path):
     from matplotlib.figure import Figure
 
     cells = {tuple(row["cell"]): row for row in rows if row["cell"]}
-    sizes, widths, losses, kinds = (list(dict.fromkeys(c)) for c in zip(*cells, strict=True))
+    sizes, widths, losses, kinds = (
+        list(dict.fromkeys(c)) for c in zip(*cells, strict=True)
+    )
     figure = Figure(figsize=(10, 6), layout="constrained")
     axes = figure.subplots(len(kinds), len(losses), sharex=True, sharey=True, squeeze=False)
     for (i, j), ax in np.ndenumerate(axes):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from sklearn_gd._curvature.banded import BandedFaces
 from sklearn_gd._curvature.faces import Face, Faces, MatrixFaces, ProductFaces
 from sklearn_gd._curvature.interior import interior_point
 from sklearn_gd._objective.penalty import Penalty
@@ -18,6 +19,7 @@ MAX_ROUNDS = 200
 # So it is not worth another round of products after one that adds less than this share.
 LEAST_SHARE = 3e-3
 PLAIN_ROUNDS = 10  # these cost about as much as the interior-point method
+BANDED_ROUNDS = 4  # fewer, since a small face then costs as much as the whole
 MAX_SOLVES = 3  # in a round: the first few take out nearly all entrants that turn back
 # A slope that no round could make use of is rounding, up to this many times the usual.
 FORGIVEN = 100
@@ -67,10 +69,7 @@ class ActiveSet:
     def solve_exactly(self, faces: MatrixFaces) -> None:
         """Take plain rounds while they go well, and then turn to stronger means."""
         if not (is_done := self._rounds(PLAIN_ROUNDS)):
-            kept, x = np.flatnonzero(self._movable), self._x.copy()
-            matrix, penalty = faces.matrix[np.ix_(kept, kept)], self._penalty.take(kept)
-            x[kept] = interior_point(matrix, penalty, x[kept], self.gradient[kept])
-            self._jump(faces, x)
+            self._jump_inside(faces)
             is_done = self._rounds(PLAIN_ROUNDS)
         if not is_done:
             self._faces = faces.refined
@@ -93,6 +92,8 @@ class ActiveSet:
 
     def solve_by_products(self, faces: ProductFaces, least_gain: float | None) -> None:
         """Take rounds until one gains little, or under `least_gain` if that is given."""
+        if isinstance(faces, BandedFaces) and not self._rounds(BANDED_ROUNDS):
+            self._jump_inside(faces)
         self._least_gain = least_gain
         n_solves, last_product = (
             1,
@@ -212,8 +213,12 @@ class ActiveSet:
             self._find_face()
         return gain, length == 1 and not stopped.any()
 
-    def _jump(self, faces: MatrixFaces, x: Floats) -> None:
-        """Go to `x`, if that is better."""
+    def _jump_inside(self, faces: MatrixFaces | BandedFaces) -> None:
+        """Go where the interior-point method ends, if that is better."""
+        kept, x = np.flatnonzero(self._movable), self._x.copy()
+        x[kept] = interior_point(
+            faces.damped(kept), self._penalty.take(kept), x[kept], self.gradient[kept]
+        )
         move, measured_at = x - self._start, self._measured_at
         change = faces.times(move)
         if move @ change < WEAK * (move**2 @ faces.diagonal):

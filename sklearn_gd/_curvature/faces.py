@@ -9,8 +9,9 @@ import numpy as np
 
 from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
-from sklearn_gd._curvature.conjugate_gradients import conjugate_gradients
+from sklearn_gd._curvature.conjugate_gradients import Operator, conjugate_gradients
 from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian
+from sklearn_gd._curvature.interior import Damped
 from sklearn_gd._curvature.whitening import Cholesky, Triangle, split
 from sklearn_gd._objective.precision import MatrixPrecision, is_in_single_range
 from sklearn_gd._types import EPS, Array, Floats
@@ -39,6 +40,7 @@ class Face(NamedTuple):
 class Faces(ABC):
     """A semi-definite matrix H."""
 
+    hessian: Hessian
     diagonal: Floats
     #: The passes over the working columns that it has made.
     n_products = 0
@@ -46,6 +48,10 @@ class Faces(ABC):
     @abstractmethod
     def times(self, vector: Floats) -> Floats:
         """Return H·vector."""
+
+    def measure(self, vector: Floats) -> Floats:
+        """Return H·vector from the rows, with twice the digits of a matrix."""
+        return np.asarray(self.hessian.measure(vector[None, :])[0][0])
 
     @abstractmethod
     def solve(self, face: Face, least_gain: float | None) -> Floats | None:
@@ -67,10 +73,6 @@ class MatrixFaces(Faces):
     def times(self, vector: Floats) -> Floats:
         return self.matrix @ vector
 
-    def measure(self, vector: Floats) -> Floats:
-        """Return H·vector from the rows, with twice the digits."""
-        return np.asarray(self.hessian.measure(vector[None, :])[0][0])
-
     def solve(self, face: Face, least_gain: float | None) -> Floats | None:
         matrix: Array = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
         if factor := Cholesky.of(matrix, LEAST_PIVOT):
@@ -80,6 +82,16 @@ class MatrixFaces(Faces):
         solution, scale = lines @ face.slope @ lines, np.sqrt(matrix.diagonal())
         error = face.noise + 10 * EPS * scale * (np.abs(solution) @ scale)
         return solution if (np.abs(face.slope - matrix @ solution) <= error).all() else None
+
+    def damped(self, kept: Array) -> Damped:
+        """Return these entries' matrix, for the interior-point method."""
+        matrix = self.matrix[np.ix_(kept, kept)]
+
+        def inverse(added: Floats) -> Operator | None:
+            factor = Cholesky.of(matrix + np.diag(added), 0.0)
+            return factor.solve if factor else None
+
+        return Damped(matrix.diagonal(), matrix.dot, inverse)
 
     def condition(self, free: Array) -> float:
         """Estimate the condition number of a face."""
@@ -107,7 +119,7 @@ class RootFaces(Faces):
     """A Hessian held as RᵀR, with R measured on the rows, to twice the digits."""
 
     def __init__(self, hessian: Hessian, matrix: Floats) -> None:
-        self.diagonal = matrix.diagonal()
+        self.hessian, self.diagonal = hessian, matrix.diagonal()
         self._noise = hessian.noise(self.diagonal)
         self._root = hessian.measure(whiten_hessian(hessian, matrix).lines)[0]
 
@@ -142,7 +154,7 @@ class ProductFaces(Faces):
     """A Hessian known by its products, each a pass over the working columns."""
 
     def __init__(self, hessian: Hessian, exempt: Array, thorough: bool) -> None:
-        self._hessian = hessian = hessian.stored()
+        self.hessian = hessian = hessian.stored()
         self.diagonal = hessian.diagonal()
         require_range(hessian.data, self.diagonal)
         self._noise = hessian.noise(self.diagonal)
@@ -154,7 +166,7 @@ class ProductFaces(Faces):
 
     def times(self, vector: Floats) -> Floats:
         self.n_products += 1
-        return self._hessian.times(vector[None, :])[0]  # type: ignore[no-any-return]
+        return self.hessian.times(vector[None, :])[0]  # type: ignore[no-any-return]
 
     def solve(self, face: Face, least_gain: float | None) -> Floats:
         free, slope, _, _, down, up = face

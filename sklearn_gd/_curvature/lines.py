@@ -18,7 +18,7 @@ _NO_FACTOR, _NO_COLUMNS = np.empty((0, 0)), np.empty(0, int)
 
 
 class Lines:
-    """A matrix T: first factor⁻¹·diag(1/`scale`) on some `columns`, then `written` lines."""
+    """A matrix T: factor⁻¹·diag(1/`scale`) on some `columns`, then `written` lines."""
 
     def __init__(
         self,

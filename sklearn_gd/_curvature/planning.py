@@ -45,7 +45,7 @@ from sklearn_gd._objective.typical import looks_uncorrelated
 MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, and a second
 MAX_SPARE_CELLS = 1 << 23  # a model may have as many cells as X has values, or 64 MB
 BY_LINE_SHARE = 4  # and one for each class, which is a last resort, so many times that
-# To eliminate a group of levels pays among so many columns, if it leaves at most this share.
+# To eliminate a group pays among so many columns, if it leaves at most this share.
 MIN_LEVELS, MAX_LEFT_SHARE = 300, 0.6
 ROUGH_SHARE = 0.6  # about the share of rows on which a class has curvature
 
@@ -127,7 +127,10 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
         return options
     side = (n_scores - data.loss.is_shift_invariant) * rank
     if not eliminated and n_scores * width**2 <= BY_LINE_SHARE * _spare_cells(data.rows):
-        build, seconds = partial(whiten_each_line, objective), n_scores * gram_seconds(data.rows)
+        build, seconds = (
+            partial(whiten_each_line, objective),
+            n_scores * gram_seconds(data.rows),
+        )
         if side > MAX_MATRIX or ROUGH_SHARE * seconds < coupled_seconds(data.rows, side):
             options.append(Option(ROUGH_SHARE * seconds, partial(build, MatrixPrecision())))
         if side > MAX_MATRIX:

@@ -10,6 +10,8 @@ from sklearn_gd._objective.losses.base import Loss
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
+# At most: a banded factor's price, its cells for each value of X, and its share of a row.
+BAND_PASSES, BAND_CELLS, BAND_SHARE = 30, 10, 1 / 8
 UNEVEN = 4  # the mean square of the levels' sizes, over the square of their mean
 
 
@@ -73,3 +75,12 @@ def kernel_seconds(rows: Rows) -> float:
 def face_seconds(rows: Rows, side: int) -> float:
     """Price one step with a working set's Hessian in full: some twenty factorisations."""
     return coupled_seconds(rows, side) + 10 * side**3 * PRODUCT
+
+
+def widest_band(rows: Rows, loss: Loss) -> int:
+    """Return the greatest bandwidth at which to form and factor a banded Hessian."""
+    budget, width = BAND_PASSES * pass_seconds(rows, loss), rows.n_columns
+    if rows.n_values**2 / rows.n_rows * SPARSE_SLOWDOWN * PRODUCT > 5 * budget:
+        return -1  # it is formed once for many factors, and yet too dear
+    by_memory = BAND_CELLS * rows.n_values / width
+    return int(min((budget / width / PRODUCT) ** 0.5, by_memory, BAND_SHARE * width))

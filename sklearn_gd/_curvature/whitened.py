@@ -125,7 +125,9 @@ def whiten_each_line(
         return precision.attempt(factor, own.multiplications, own.size).whitening.solve
 
     border = Bordered.on_intercept(row, diagonal, data.rows.eps)
-    return Preconditioned(objective, hessian, diagonal, solve_by_line(hessian, invert), border)
+    return Preconditioned(
+        objective, hessian, diagonal, solve_by_line(hessian, invert), border
+    )
 
 
 def whiten_row_span(objective: Objective, point: Point) -> Whitened:

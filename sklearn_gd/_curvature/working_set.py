@@ -6,16 +6,22 @@ Most coefficients are zero and stay so, and the model covers only a working set 
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.active_set import ActiveSet
+from sklearn_gd._curvature.banded import BandedFaces
 from sklearn_gd._curvature.bordered import exempt_border
 from sklearn_gd._curvature.faces import MatrixFaces, ProductFaces
 from sklearn_gd._curvature.gap import Minimum, Proof, Slack, duality_gap, gap_at_rest
 from sklearn_gd._curvature.hessian import exact_hessian
+from sklearn_gd._curvature.minima import find_minima
 from sklearn_gd._curvature.model import Model
-from sklearn_gd._curvature.prices import face_seconds, pass_seconds
+from sklearn_gd._curvature.prices import face_seconds, pass_seconds, widest_band
+from sklearn_gd._curvature.stacked_faces import StackedMatrices
+from sklearn_gd._data.layout import bandwidth
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.losses.base import CURVATURE_FLOOR
@@ -33,6 +39,8 @@ MAX_FACE, MAX_THOROUGH_FACE = 1500, 4096
 MAX_SPARSE_FACE, MAX_SPARSE_WORK = 300, 1e9
 # The most curvature floor, and the floor for each unit of J's last relative fall.
 CAUTIOUS_FLOOR, FLOOR_PER_FALL = 0.15, 20
+# So many outputs are solved for together, if the matrix's condition is at most this.
+MANY_OUTPUTS, MAX_PLAIN_CONDITION = 3, 1e5
 L1_PROOF_SHARE = 1e-4  # on text, the gap is about 50 times the root of the decrease left
 
 
@@ -48,6 +56,7 @@ class WorkingSetModel(Model):
         precision: MatrixPrecision,
         thorough: bool = False,
         floor: float = CURVATURE_FLOOR,
+        band: int | None = None,
     ) -> None:
         self._objective, rows = objective, source.rows
         self.hessian = replace(
@@ -68,7 +77,9 @@ class WorkingSetModel(Model):
         self._product_seconds = pass_seconds(hessian.data.rows, source.loss, len(entries))
         is_cheap = size <= MAX_SPARSE_FACE or rows.n_rows * size**2 <= MAX_SPARSE_WORK
         self._faces: MatrixFaces | ProductFaces
-        if (
+        if band is not None:
+            self._faces = BandedFaces(hessian, band)
+        elif (
             source.gram is not None  # whose products would lose the weak directions
             or (thorough and size <= MAX_THOROUGH_FACE)
             or (size <= MAX_FACE and (is_cheap or not rows.is_sparse))
@@ -99,7 +110,12 @@ class WorkingSetModel(Model):
         """`least_gain` is how far to solve with a Hessian that is known by its products."""
         faces, before, decrease = self._faces, self._faces.n_products, 0.0
         move, remaining = np.zeros((2, *point.theta.shape))
-        for lines in self._groups:
+        groups = self._groups
+        if len(groups) >= MANY_OUTPUTS and (found := self._minima(point)):
+            minimum, is_open = found
+            move, remaining, decrease = minimum.move, minimum.remaining, minimum.decrease
+            groups = list(compress(groups, is_open))
+        for lines in groups:
             chosen = self._working[lines]
             start, gradient = point.theta[lines][chosen], point.gradient[lines][chosen]
             search = ActiveSet(
@@ -149,6 +165,32 @@ class WorkingSetModel(Model):
             self._objective, point, self.hessian, minimum, slack.loosened(), self.diagonal
         )
 
+    def _minima(self, point: Point) -> tuple[Minimum, Array] | None:
+        """Solve for all outputs at once, and mark those that are left to do.
+
+        None if the matrix may have a weak direction, which takes more care.
+        """
+        faces, chosen = self._faces, self._working[0]
+        if not isinstance(faces, MatrixFaces) or not (
+            faces.condition(np.flatnonzero(faces.diagonal)) < MAX_PLAIN_CONDITION
+        ):
+            return None
+        theta, gradient = point.theta[:, chosen], point.gradient[:, chosen]
+        found = find_minima(
+            StackedMatrices(faces.matrix[None]),
+            self._penalty,
+            Point(theta[None], point.value, gradient[None]),
+            np.ones(1, dtype=bool),
+        )
+        move, remaining = np.zeros((2, *point.theta.shape))
+        move[:, chosen] = found.move[0]
+        remaining[:, chosen] = self._penalty.nearest_at_rest(
+            self._penalty.project(theta + found.move[0]),
+            gradient + found.move[0] @ faces.matrix,
+        )
+        is_open = found.is_open[0] | theta[:, faces.diagonal == 0].any(axis=1)
+        return Minimum(move, found.decrease[0] @ ~is_open, remaining=remaining), is_open
+
     def _spread(self, values: Array) -> Floats:
         """Lay out a value for each working entry in the shape of θ."""
         spread = np.zeros(self._working.shape)
@@ -166,6 +208,14 @@ class WorkingSetBuilder:
         self._objective, self._precision = objective, MatrixPrecision()
         self._last_value = np.inf
 
+    @cached_property
+    def _band(self) -> int | None:
+        """The Hessian's bandwidth, if that makes it cheap to factor."""
+        data = self._objective.data
+        if not (data.rows.is_sparse and data.lines_share_hessian and data.gram is None):
+            return None
+        return bandwidth(data.rows, widest_band(data.rows, data.loss))
+
     def __call__(
         self, source: DataTerm, thorough: bool, point: Point
     ) -> WorkingSetModel | None:
@@ -173,8 +223,11 @@ class WorkingSetBuilder:
         objective, fall = self._objective, 1 - point.value / self._last_value
         floor = min(max(FLOOR_PER_FALL * fall, CURVATURE_FLOOR), CAUTIOUS_FLOOR)
         working = _choose(objective, point)
+        is_large = np.count_nonzero(working.any(axis=0)) > MAX_SPARSE_FACE
+        band = self._band if is_large and not thorough else None
+        working |= band is not None
         model = WorkingSetModel(
-            objective, source, point, working, self._precision, thorough, floor
+            objective, source, point, working, self._precision, thorough, floor, band
         )
         is_unseen = working & (model.diagonal == 0) & (point.gradient != 0)
         if source is not objective.data and is_unseen.any():
@@ -210,6 +263,8 @@ def _choose(objective: Objective, point: Point) -> Array:
     violation = penalty.violation(point.gradient)[:, :-1]
     in_use = ((point.theta != 0) | ~penalty.rests_at_zero)[:, :-1]
     working = np.ones(point.theta.shape, dtype=bool)
+    if data.lines_share_hessian:  # the lines share a set of columns
+        violation, in_use = violation.max(axis=0), in_use.any(axis=0)
     n_used = int(np.count_nonzero(in_use))
     n_waiting = int(np.count_nonzero((violation > 0) & ~in_use))
     # Room to spare saves a rebuild, but a set that more than triples is mostly wasted.

@@ -1,4 +1,4 @@
-"""Recognise a sparse table that is mostly the levels of one category."""
+"""Recognise sparse rows whose Gram matrix is easy to factor: a category, or a band."""
 
 from __future__ import annotations
 
@@ -40,6 +40,19 @@ class Layout(NamedTuple):
         is_full = shares[others] > FULL_SHARE
         thin, full = others[~is_full], others[is_full]
         return cls(group, thin, full, float(shares.sum() - shares[full].sum()))
+
+
+def bandwidth(rows: Rows, most: int) -> int | None:
+    """Return the Gram matrix's bandwidth, unless it is over `most`."""
+    if _bandwidth(rows.gather(GLANCE_ROWS))[0] > most:
+        return None
+    (width,) = rows.reduce(_bandwidth, max)
+    return int(width) if width <= most else None
+
+
+def _bandwidth(block: Block) -> tuple[int]:
+    assert isinstance(block.X, SparseMatrix)
+    return (block.X.bandwidth(),)
 
 
 def _next_in_row(block: Block) -> tuple[Array]:

@@ -74,6 +74,13 @@ class SparseMatrix(Matrix):
         """Return Xᵀ diag(`factor`) X as a CSR array, with no intercept."""
         return (self._transposed @ _scaled_rows(self.values, factor)).T
 
+    def bandwidth(self) -> int:
+        """Return the greatest distance between two columns with values in one row."""
+        X = self.values
+        starts = X.indptr[:-1][np.diff(X.indptr) > 0]
+        first, last = (end.reduceat(X.indices, starts) for end in (np.minimum, np.maximum))
+        return int((last - first).max(initial=0))
+
     def next_in_row(self) -> Array:
         """For each column, return the first later one that has a value in the same row."""
         X, width = self.values, self.shape[1]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gd._together.faces import MatrixFaces, RowFaces
-from sklearn_gd._together.line_rows import LineRows
+from sklearn_gd._curvature.stacked_faces import StackedMatrices
+from sklearn_gd._together.line_rows import LineRows, RowFaces
 from sklearn_gd._together.prices import hessian_in_steps, keeps_rows, shares_hessians
 from sklearn_gd._together.term import FoldTerm
 from sklearn_gd._types import Array, Floats
@@ -37,17 +37,17 @@ class Hessians:
         #: Where each was made, and the steps that it has served.
         self.built_at, self.age = np.zeros((count, *term.shape)), np.zeros(count, dtype=int)
         self._is_stale = np.full(count, not term.grams)
-        self.faces: MatrixFaces | RowFaces
+        self.faces: StackedMatrices | RowFaces
         if term.grams:
             is_one_team = count == len(term.shares)
-            self.faces = MatrixFaces(
+            self.faces = StackedMatrices(
                 term.grams.matrices[slice(None) if is_one_team else lines.folds]
             )
             return
         if by_rows := keeps_rows(term):
             self.faces = RowFaces(LineRows(term, lines.folds))
         else:
-            self.faces = MatrixFaces(np.zeros((count, size, size)))
+            self.faces = StackedMatrices(np.zeros((count, size, size)))
         self._is_shared = np.full(count, shares_hessians(term) and not by_rows)
         #: The price of a new one in steps, if it is a line's own and if it is shared.
         self.prices = hessian_in_steps(term, count)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_gd._curvature.hessian import coupled_matrix
+from sklearn_gd._curvature.stacked_faces import StackedFaces
 from sklearn_gd._together.term import FoldTerm
 from sklearn_gd._types import Array, Floats
 
@@ -65,3 +66,25 @@ class LineRows:
     def _weighted(self, values: Floats, lines: Array) -> Floats:
         weighted = values.transpose(1, 0, 2) * self.weights[lines]
         return np.asarray(weighted.reshape(-1, weighted.shape[2]))
+
+
+class RowFaces(StackedFaces):
+    """Hessians held as a curvature for each row, where that is smaller.
+
+    Only faces are formed, and a line's face is a fraction of the working set.
+    """
+
+    def __init__(self, rows: LineRows) -> None:
+        super().__init__(np.zeros((len(rows.weights), rows.term.shape[1])))
+        self._rows = rows
+
+    def rebuild(self, lines: Array, theta: Floats) -> None:
+        """Take the curvature of these lines at θ."""
+        self._diagonal[lines] = self._rows.curve(lines, theta)
+        self._forget(lines)
+
+    def _loss_times(self, moves: Floats) -> Floats:
+        return self._rows.times(moves)
+
+    def _matrix(self, line: int, entries: Array) -> Floats:
+        return self._rows.matrix(line, entries)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from sklearn_gd._curvature.minima import Minima, find_minima
 from sklearn_gd._descent.directions import LBFGS
 from sklearn_gd._descent.line_search import SUFFICIENT_DECREASE
 from sklearn_gd._descent.loop import Outcome, Point, descend
 from sklearn_gd._objective.objective import VALUE_NOISE
 from sklearn_gd._objective.penalty import Penalties
 from sklearn_gd._together.hessians import Hessians, Lines
-from sklearn_gd._together.minima import Minima, find_minima
 from sklearn_gd._together.term import FoldTerm
 from sklearn_gd._types import Array, Floats
 

@@ -1,4 +1,4 @@
-"""The lines' Hessians, ready to solve on any face: any subset of free entries."""
+"""Many problems' Hessians, ready to solve on any face: any subset of free entries."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from sklearn_gd._curvature.faces import LEAST_PIVOT
 from sklearn_gd._curvature.whitening import Cholesky
-from sklearn_gd._together.line_rows import LineRows
 from sklearn_gd._types import Array, Floats
 
 # Up to this side, one call solves all the faces in less time than each takes to pick out.
@@ -26,7 +25,7 @@ class _Factor(NamedTuple):
     least_pivot: float  # zero if it was damped
 
 
-class Faces(ABC):
+class StackedFaces(ABC):
     """A Hessian of the loss and a ridge for each line, which keeps its last factor."""
 
     def __init__(self, diagonal: Floats) -> None:
@@ -100,7 +99,7 @@ class Faces(ABC):
             self._factors[line] = None
 
 
-class MatrixFaces(Faces):
+class StackedMatrices(StackedFaces):
     """Hessians held in full."""
 
     def __init__(self, matrices: Floats) -> None:
@@ -138,25 +137,3 @@ class MatrixFaces(Faces):
         return np.asarray(
             matrix if len(entries) == matrix.shape[1] else matrix.take(entries, 1)
         )
-
-
-class RowFaces(Faces):
-    """Hessians held as a curvature for each row, where that is smaller.
-
-    Only faces are formed, and a line's face is a fraction of the working set.
-    """
-
-    def __init__(self, rows: LineRows) -> None:
-        super().__init__(np.zeros((len(rows.weights), rows.term.shape[1])))
-        self._rows = rows
-
-    def rebuild(self, lines: Array, theta: Floats) -> None:
-        """Take the curvature of these lines at θ."""
-        self._diagonal[lines] = self._rows.curve(lines, theta)
-        self._forget(lines)
-
-    def _loss_times(self, moves: Floats) -> Floats:
-        return self._rows.times(moves)
-
-    def _matrix(self, line: int, entries: Array) -> Floats:
-        return self._rows.matrix(line, entries)

@@ -1,6 +1,6 @@
 """Minimise a quadratic model of J on every line at once.
 
-With an L1 term or bounds, this takes the plain rounds of `_curvature/active_set.py`. A
+With an L1 term or bounds, this takes the plain rounds of `active_set.py`. A
 line that needs stronger means is left to a fit of its own.
 """
 
@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_gd._curvature.active_set import MAX_SOLVES
+from sklearn_gd._curvature.stacked_faces import StackedFaces
 from sklearn_gd._descent.loop import Point
-from sklearn_gd._objective.penalty import Penalties
-from sklearn_gd._together.faces import Faces
+from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 25  # the descent goes on from an unfinished solve
@@ -30,9 +30,13 @@ class Minima(NamedTuple):
     is_solved: Array
     #: which is this.
     noise: Floats
+    #: Marks the parts whose slopes are not.
+    is_open: Array = False
 
 
-def find_minima(faces: Faces, penalty: Penalties, point: Point, active: Array) -> Minima:
+def find_minima(
+    faces: StackedFaces, penalty: Penalty, point: Point, active: Array
+) -> Minima:
     """Minimise the models of the lines that `active` marks."""
     root, size = np.sqrt(faces.diagonal), np.sqrt(np.abs(point.value))
     x, gradient, movable = point.theta, point.gradient, root > 0
@@ -66,11 +70,11 @@ def find_minima(faces: Faces, penalty: Penalties, point: Point, active: Array) -
         x, gradient = np.where(stopped, ends, x + move), gradient + change
         decrease, may_gain = decrease + gain, gain > 0
     move = penalty.landing(point.theta, x - point.theta, x)
-    return Minima(move, decrease, active & ~is_open.any(axis=1), noise)
+    return Minima(move, decrease, active & ~is_open.any(axis=1), noise, is_open)
 
 
 def _newton(
-    faces: Faces, waiting: Array, free: Array, slope: Floats, entering: Array
+    faces: StackedFaces, waiting: Array, free: Array, slope: Floats, entering: Array
 ) -> Floats:
     """Return the Newton steps, without the entrants that they would send backwards."""
     newton = np.zeros_like(slope)
@@ -86,7 +90,7 @@ def _newton(
 
 
 def _search(
-    faces: Faces, room: Floats, slope: Floats, newton: Floats
+    faces: StackedFaces, room: Floats, slope: Floats, newton: Floats
 ) -> tuple[Floats, Floats, Floats, Array]:
     """Shorten the steps, clipped to the `room` that each entry has, until they gain.
 
