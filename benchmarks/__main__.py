@@ -12,22 +12,29 @@ from benchmarks.catalogue import catalogue
 from benchmarks.report import describe, summary
 from benchmarks.timing import at_defaults, peak_bytes, race, seconds
 
-GIVE_UP = 15  # times our own fit at its defaults
+GIVE_UP = 1.5, 12  # times our own fit at its defaults: at first, and if no rival finishes
+
+
+def fastest_rival(problem, adapters, optimum, limit):
+    best = {"seconds": limit, "name": None}
+    for adapter in adapters:
+        for name, make in rivals.ADAPTERS[adapter](problem):
+            result = race(make, problem, optimum, best["seconds"])
+            if result.get("seconds", inf) < best["seconds"]:
+                best = result | {"name": name}
+    return best
 
 
 def measure(problem, adapters, with_defaults):
     ours, X, y = rivals.ours(problem), problem.X, problem.y
     # A rival that comes within the target of this value also confirms it.
     optimum = problem.objective(ours(tol=1e-12).fit(X, y))
-    # If no rival comes this close, the ratio is at least what this time gives.
-    limit = GIVE_UP * seconds(lambda: ours().fit(X, y), 1, 0.02)
-    row = {"rival": {"seconds": limit, "name": None}, "others": {}}
-    for adapter in adapters:
-        for name, make in rivals.ADAPTERS[adapter](problem):
-            result = race(make, problem, optimum, row["rival"]["seconds"])
-            row["others"][name] = row["others"].get(name, {}) | result
-            if result.get("seconds", inf) < row["rival"]["seconds"]:
-                row["rival"] = result | {"name": name}
+    default = seconds(lambda: ours().fit(X, y), 1, 0.02)
+    for patience in GIVE_UP:
+        # If no rival comes close enough, the ratio is at least what this time gives.
+        row = {"rival": fastest_rival(problem, adapters, optimum, patience * default)}
+        if row["rival"]["name"]:
+            break
     row["ours"] = race(ours, problem, optimum)
     row["peak_bytes"] = peak_bytes(lambda: ours().fit(X, y))
     row["x_bytes"] = X.data.nbytes + X.indices.nbytes if problem.sparse else X.nbytes

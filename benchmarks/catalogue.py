@@ -9,7 +9,7 @@ from benchmarks import problems
 from benchmarks.problems import encoded, made, table
 
 ROWS, COLUMNS = (300, 3000, 30_000, 300_000, 3_000_000), (20, 200, 2000, 20_000)
-MAX_VALUES = 60_000_000
+MAX_VALUES, MAX_WIDE_VALUES = 60_000_000, 6_000_000
 LOSSES = {"least squares": 0, "two classes": 2, "five classes": 5}
 CORRELATIONS = {"independent": 0.0, "correlated": 0.9}
 
@@ -25,7 +25,7 @@ class Case(NamedTuple):
 def grid(scale):
     for cell in product(ROWS, COLUMNS, LOSSES, CORRELATIONS):
         n, d, loss, correlation = cell
-        if n * d > MAX_VALUES:
+        if n * d > (MAX_VALUES if n > d else MAX_WIDE_VALUES):
             continue
         classes = LOSSES[loss]
         if n > 30_000:

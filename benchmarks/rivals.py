@@ -69,7 +69,7 @@ def intelex(p):
         make = partial(intel.LogisticRegression, C=1 / p.l2, max_iter=MAX_ITER)
         for solver in ("lbfgs", "newton-cg"):
             yield f"intelex {solver}", partial(make, solver=solver)
-    elif p.classify or p.sparse or p.l1:  # it has no solver of its own for these
+    elif p.classify or p.sparse or p.l1 or p.X.shape[1] > 5000:  # no solver, or XᵀX
         return
     elif p.l2:
         yield "intelex", partial(intel.Ridge, alpha=p.l2)
@@ -140,8 +140,8 @@ def snap_ml(p):
 
 
 ADAPTERS = {
-    "scikit-learn": scikit_learn,
     "intelex": intelex,
+    "scikit-learn": scikit_learn,
     "glum": glum,
     "skglm": skglm,
     "snapml": snap_ml,

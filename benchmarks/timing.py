@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 TARGET_GAP = 1e-6
 TOLERANCES = [0.3, *(10.0**-k for k in range(1, 13))]
+STEADY_SECONDS = 0.3  # a longer fit evens out the noise by itself
 
 
 def seconds(function, repeats=5, at_least=0.3):
@@ -91,7 +92,7 @@ def race(make, problem, optimum, limit=inf, judging=0.0):
         best = took
         for threads in (None, 1):
             with threadpool_limits(threads):
-                for _ in range(3 if best < 1.3 * limit else 1):
+                for _ in range(3 if best < min(1.3 * limit, STEADY_SECONDS) else 1):
                     best = min(best, seconds(lambda: fit(tol), 1, 0.05))
                     yield {"seconds": best, "tol": tol}
 
