@@ -14,8 +14,7 @@ from sklearn_gd._curvature.conjugate_gradients import Operator
 from sklearn_gd._curvature.faces import DAMPING, Face, ProductFaces
 from sklearn_gd._curvature.hessian import Hessian
 from sklearn_gd._curvature.interior import Damped
-from sklearn_gd._data.block import Block
-from sklearn_gd._data.sparse import SparseMatrix
+from sklearn_gd._data.layout import gram_band
 from sklearn_gd._types import Array, Floats
 
 
@@ -24,19 +23,8 @@ class BandedFaces(ProductFaces):
 
     def __init__(self, hessian: Hessian, bandwidth: int) -> None:
         super().__init__(hessian, np.arange(hessian.size) == hessian.size - 1, False)
-        hessian, rows = self.hessian, self.hessian.data.rows
-
-        def products(block: Block) -> tuple[Array]:
-            assert isinstance(block.X, SparseMatrix)
-            return (block.X.sparse_gram(hessian.row_factor(block)),)
-
-        gram = rows.reduce(products)[0].tocoo()
-        below = gram.row >= gram.col
-        #: For each column, its entries from the diagonal down.
-        self._band = np.zeros((rows.n_columns, bandwidth + 1))
-        self._band[gram.col[below], (gram.row - gram.col)[below]] = gram.data[below]
-        self._band /= rows.total_weight
-        self._means = hessian.moments()[0][:-1]
+        self._band = gram_band(self.hessian.data.rows, self.hessian.row_factor, bandwidth)
+        self._means = self.hessian.moments()[0][:-1]
 
     def solve(self, face: Face, least_gain: float | None) -> Floats:
         if solve := self._inverse_on(face.free, DAMPING * self.diagonal[face.free]):

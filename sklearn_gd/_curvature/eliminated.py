@@ -8,19 +8,16 @@ other columns. In least squares this is to take each level's mean from them.
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian, require_range
 from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
 from sklearn_gd._curvature.whitening import Measure, Split, Whitening, split, whiten
-from sklearn_gd._data.block import Block
 from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.rows import COPY_LIMIT
-from sklearn_gd._data.sparse import SparseMatrix
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.objective import Objective
-from sklearn_gd._types import EPS, Array, Floats
+from sklearn_gd._types import EPS, Floats
 
 MIN_BATCH = 16  # lines that are written out on all the columns at once
 
@@ -54,20 +51,22 @@ class Elimination:
     def __init__(
         self, hessian: Hessian, layout: Layout, gradient: Floats | None = None
     ) -> None:
-        self._hessian, self._group = hessian, layout.group
-        self._rest = rest = np.concatenate([layout.thin, layout.full, [hessian.size - 1]])
+        data, rest = hessian.data, layout.rest
+        self._hessian, self._group, self._rest = hessian, layout.group, rest
         self._batch_size = max(COPY_LIMIT // hessian.size, MIN_BATCH)
-        pivots, cross, matrix = _blocks(hessian, layout)
+        pivots, cross, matrix = layout.gram(
+            data.rows, hessian.row_factor, data.fit_intercept
+        )
         self.diagonal = hessian.ridge.copy()
         self.diagonal[layout.group] += pivots
         self.diagonal[rest] += matrix.diagonal()
-        require_range(hessian.data, self.diagonal, gradient)
+        require_range(data, self.diagonal, gradient)
         pivots = self.diagonal[layout.group]
         self._inverse = np.where(pivots > 1e-300, 1 / pivots, 0.0)
-        self._cross, self._crossed = cross, cross.T
+        self._cross, self._crossed = cross.values, cross.values.T
 
         np.fill_diagonal(matrix, self.diagonal[rest])
-        matrix -= SparseMatrix(cross).gram(self._inverse)[:-1, :-1]
+        matrix -= cross.gram(self._inverse)[:-1, :-1]
         noise = hessian.noise(self.diagonal)[rest]
         first = split(matrix, noise, EPS, diagonal=self.diagonal[rest])
         del matrix
@@ -124,31 +123,6 @@ class Elimination:
     def _batches(self, lines: Floats) -> list[Floats]:
         size = self._batch_size
         return [lines[start : start + size] for start in range(0, len(lines), size)]
-
-
-def _blocks(hessian: Hessian, layout: Layout) -> tuple[Floats, Array, Floats]:
-    """Return D, C and B, without the penalty."""
-    group, thin, full, _ = layout
-    data, kept = hessian.data, np.concatenate([group, thin])
-
-    def products(block: Block) -> tuple[Array, Floats]:
-        X, factor = block.X, hessian.row_factor(block)
-        assert isinstance(X, SparseMatrix)
-        dense = X.columns(full).with_ones()
-        dense[-1] = data.fit_intercept
-        return X.columns(kept).sparse_gram(factor), X.sums(dense * factor)
-
-    among, dense = data.rows.reduce(products)
-    among.data /= data.rows.total_weight
-    dense /= data.rows.total_weight
-    dense[:, -1] *= data.fit_intercept
-    size, others = len(group), among[:, len(group) :]
-    cross = sparse.hstack([others[:size], sparse.csr_array(dense[:, group].T)], "csr")
-    (others := others[size:]).resize(cross.shape[1], cross.shape[1])
-    matrix = others.toarray()
-    matrix[len(thin) :] = dense[:, np.concatenate([thin, full, [-1]])]
-    matrix[:, len(thin) :] = matrix[len(thin) :].T
-    return among.diagonal()[:size], cross, matrix
 
 
 def _coefficients(lines: Floats) -> Floats:

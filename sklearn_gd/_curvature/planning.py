@@ -27,11 +27,8 @@ from sklearn_gd._curvature.whitened import (
     whiten_each_line,
     whiten_row_span,
 )
-from sklearn_gd._curvature.working_set import (
-    FIRST_SIZE,
-    MAX_SPARSE_FACE,
-    WorkingSetBuilder,
-)
+from sklearn_gd._curvature.working_set import MAX_SPARSE_FACE
+from sklearn_gd._curvature.working_set_builder import FIRST_SIZE, WorkingSetBuilder
 from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point

@@ -71,7 +71,7 @@ class Schedule:
         self._spent += step_seconds
         to_come, budget = (self._steps_to(target) - 2) * step_seconds, 2 * self._spent
         if self._steady:
-            budget = max(budget, min(to_come / 2, FORESIGHT * self._spent))
+            budget = max(budget, min(to_come, FORESIGHT * self._spent))
         level = self._affordable(budget - self.model.upgrade_seconds)
         option, age = self._options[level], len(self._decreases)
         if self._built_at is None or (age < 2 and not minimum.seconds):

@@ -85,6 +85,9 @@ class Matrix:
         used = np.flatnonzero(theta[:, :-1].any(axis=0))
         if len(used) > MAX_USED_SHARE * self.shape[1]:
             return self.times(theta)
+        if not len(used):  # NumPy is slow to multiply empty matrices
+            intercept = self.put(theta[:, -1:])
+            return self.xp.repeat(intercept, self.shape[0], axis=1)
         return self.columns(used).times(theta.take(np.append(used, -1), axis=1))
 
     def sums(self, factors: Array) -> Floats:

@@ -42,8 +42,12 @@ class SparseMatrix(Matrix):
         return self._with_intercept((self._transposed @ factors.T).T, factors)
 
     def square_sums(self, factors: Array) -> Floats:
-        # Unlike squaring the stored values, this is right for duplicate entries.
-        return self.like(self.values.multiply(self.values)).sums(factors)
+        X = self.values
+        if not X.has_canonical_format:  # there may be duplicate entries to add up first
+            return self.like(X.multiply(X)).sums(factors)
+        return self.like(sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)).sums(
+            factors
+        )
 
     def sum_of_squares(self) -> float:
         return float(self.values.data @ self.values.data)

@@ -18,6 +18,8 @@ REMAINING_SLOPE = 0.9
 # Once a trial has been too long, go nearer to what stopped it. The curvature there then
 # shows the next move what to avoid.
 REMAINING_SLOPE_IF_CUT = 0.5
+# The shares of a step by which a parabola may shift its end. More would magnify rounding.
+LEAST_SHIFT, MOST_SHIFT = 0.01, 0.95
 MAX_TRIALS = 30  # enough to cut a move by hundreds of powers of ten
 
 
@@ -35,6 +37,7 @@ class LineSearch:
     function: Function
     noise: float
     nonsmooth_change: Callable[[Floats, Floats], float] | None = None
+    is_quadratic: bool = False
 
     def __call__(self, point: Point, move: Floats, rounding: float = 0.0) -> Point | None:
         """`rounding` is any further error that the values are known to have."""
@@ -60,13 +63,31 @@ class LineSearch:
                 # Cut ever harder: a bad move can be too long by many powers of ten.
                 length *= min(guess, 0.5 if attempt < 2 else 0.1 ** (attempt - 1))
             elif end_slope >= remaining * slope or (self.nonsmooth_change and length == 1):
-                return trial
+                return _along_parabola(point, trial) if self.is_quadratic else trial
             else:
                 short, best = length, trial
                 length *= 4 ** min(attempt + 1, 5)
             if short > 0 and long < inf:
                 length = sqrt(short * long)
         return best if best and best.value < point.value else None
+
+
+def _along_parabola(point: Point, trial: Point) -> Point:
+    """Go on to a quadratic's minimum on the line, where all follows from two points.
+
+    L-BFGS then takes the steps of conjugate gradients.
+    """
+    step, change = trial.theta - point.theta, trial.gradient - point.gradient
+    end_slope, curvature = np.vdot(trial.gradient, step), np.vdot(change, step)
+    further = -end_slope / curvature
+    value = trial.value + further * end_slope / 2
+    if not (
+        LEAST_SHIFT < abs(further) < MOST_SHIFT and trial.value / 2 < value < trial.value
+    ):
+        return trial
+    return Point(
+        trial.theta + further * step, float(value), trial.gradient + further * change
+    )
 
 
 def _cubic_minimum(mean_slope: float, slope: float, end_slope: float) -> float:

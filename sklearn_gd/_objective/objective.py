@@ -9,7 +9,7 @@ from sklearn_gd._descent.line_search import LineSearch
 from sklearn_gd._descent.loop import Function
 from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.expansion import Expansion
-from sklearn_gd._objective.losses.base import ClassLoss
+from sklearn_gd._objective.losses.base import ClassLoss, Loss
 from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._objective.textbook import cost
 
@@ -34,8 +34,7 @@ class Objective(NamedTuple):
     @property
     def may_lack_minimum(self) -> bool:
         """Whether J would fall for ever if the classes were separable."""
-        is_for_classes = isinstance(self.data.loss, ClassLoss)
-        return is_for_classes and bool(self.penalty.can_run_off[:-1].any())
+        return may_lack_minimum(self.data.loss, self.penalty)
 
     def function(self, by_gram: bool = False) -> Function:
         """Return J, evaluated on the rows or on the data term's Gram matrix."""
@@ -49,6 +48,11 @@ class Objective(NamedTuple):
             QUADRATIC_VALUE_NOISE if is_quadratic else VALUE_NOISE, 10 * data.rows.eps
         )
         if penalty.is_smooth:
-            return LineSearch(J, noise)
+            return LineSearch(J, noise, is_quadratic=is_quadratic)
         # A move ends within the bounds, but adding it to θ may round to just outside.
         return LineSearch(lambda theta: J(penalty.project(theta)), noise, penalty.l1_change)
+
+
+def may_lack_minimum(loss: Loss, penalty: Penalty) -> bool:
+    """Whether the loss is for classes, and some coefficient can grow at no cost."""
+    return isinstance(loss, ClassLoss) and bool(penalty.can_run_off[:-1].any())

@@ -15,8 +15,9 @@ from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import Rows, Transform
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._objective.data_term import DataTerm
-from sklearn_gd._objective.losses.base import ClassLoss, Loss
+from sklearn_gd._objective.losses.base import Loss
 from sklearn_gd._objective.losses.offset import OffsetLoss
+from sklearn_gd._objective.objective import may_lack_minimum
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.precision import column_rounding, passes_in_single
 from sklearn_gd._objective.typical import Typical
@@ -103,7 +104,7 @@ class PreparedData:
         penalty = regularization.on(self.rows.n_columns)
         line, is_fixed = regularization.nearest_zero(self.shape)[0], penalty.is_fixed[:-1]
         # The search for separation needs to see the whole of each score.
-        may_separate = isinstance(self.loss, ClassLoss) and penalty.can_run_off[:-1].any()
+        may_separate = may_lack_minimum(self.loss, penalty)
         has_form = self.loss.is_quadratic or (self.rows.n_scores == 1 and not may_separate)
         prepared = self
         if has_form and is_fixed.any() and not is_fixed.all():

@@ -17,7 +17,9 @@ class SquaredLoss(Loss):
 
     def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         z -= y
-        return 0.5 * z * z, z
+        losses = z * z
+        losses *= 0.5
+        return losses, z
 
     def second_derivative(self, z: Array, y: Array, xp: Any) -> Array:
         return xp.ones_like(z[:1, :])  # one line serves every output
