@@ -87,7 +87,13 @@ def one_hot():
             cases[f"{name}, least squares, l2={l2:g}"] = partial(encoded, *source, l2)
         for l2 in (0.01, 1.0):
             cases[f"{name}, two classes, l2={l2:g}"] = partial(encoded, *source, l2, above)
-    return _cases({"sparse ColumnTransformer output": cases})
+    growing = {
+        f"{design}, {levels} levels": partial(
+            problems.made_levels, 25 * levels, levels, design == "nested"
+        )
+        for design, levels in product(("nested", "crossed"), (3000, 30_000))
+    }
+    return _cases({"sparse ColumnTransformer output": cases, "made categories": growing})
 
 
 def others(folder, scale):

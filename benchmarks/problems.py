@@ -80,6 +80,16 @@ def made_text(n, d, scale=1.0):
     return Problem(X, 4 * (z - z.mean()) / z.std() + rng.logistic(size=n) > 0)
 
 
+def made_levels(n, levels, nested):
+    """Two categories: one within the other, or crossed with sizes that vary."""
+    rng = np.random.default_rng(0)
+    first = (levels * rng.random(n) ** 2).astype(int)
+    second = first // 30 if nested else (levels // 3 * rng.random(n) ** 2).astype(int)
+    X = OneHotEncoder().fit_transform(np.column_stack([first, second]))
+    y = X @ rng.standard_normal(X.shape[1]) + rng.standard_normal(n)
+    return Problem(X, y, classify=False, l2=0.0)
+
+
 def made_blur(size):
     """A few spikes, seen through a banded Gaussian blur."""
     rng, lags = np.random.default_rng(0), range(-10, 11)

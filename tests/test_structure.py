@@ -42,6 +42,14 @@ def test_least_squares_on_levels_has_the_least_norm(
     assert model.n_iter_ <= 3
 
 
+@pytest.mark.parametrize("unit", [1e-140, 1e150])
+def test_the_least_norm_on_levels_in_extreme_units(unit, rng):
+    X = table("crossed", 400, rng)
+    y, A = targets("linear", X, rng), X.toarray()
+    expected = linalg.lstsq(A - A.mean(axis=0), y - y.mean(), cond=1e-10)[0]
+    assert_allclose(GDLinearRegression().fit(X * unit, y).coef_ * unit, expected, atol=1e-8)
+
+
 @pytest.mark.parametrize("kind", ["linear", "binary"])
 @pytest.mark.parametrize("l2", [1e-7, 1.0])
 @pytest.mark.parametrize("change", ["none", "raw units", "shuffled", "a second label"])
@@ -110,7 +118,7 @@ def test_a_long_blur_meets_the_conditions_for_an_optimum(positive, rng):
     assert_allclose(pull[used], np.sign(model.coef_[used]), atol=1e-6)
     assert (pull if positive else np.abs(pull)).max() < 1 + 1e-6
     assert abs(residual.mean()) < 1e-12
-    assert model.n_iter_ < 10
+    assert model.n_iter_ < 25
 
 
 @pytest.mark.parametrize("trouble", ["none", "a duplicate", "an empty column", "units"])

@@ -8,6 +8,7 @@ other columns. In least squares this is to take each level's mean from them.
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian, require_range
@@ -20,6 +21,7 @@ from sklearn_gd._objective.objective import Objective
 from sklearn_gd._types import EPS, Floats
 
 MIN_BATCH = 16  # lines that are written out on all the columns at once
+LEAST_CURVATURE = 1e-300  # whose inverse is finite
 
 
 def eliminate(objective: Objective, layout: Layout, point: Point) -> Preconditioned:
@@ -62,8 +64,9 @@ class Elimination:
         self.diagonal[rest] += matrix.diagonal()
         require_range(data, self.diagonal, gradient)
         pivots = self.diagonal[layout.group]
-        self._inverse = np.where(pivots > 1e-300, 1 / pivots, 0.0)
-        self._cross, self._crossed = cross.values, cross.values.T
+        self._inverse = np.where(pivots > LEAST_CURVATURE, 1 / pivots, 0.0)
+        self._shares = cross.like(sparse.diags_array(self._inverse) @ cross.values)  # D⁻¹C
+        self._transposed = self._shares.values.T
 
         np.fill_diagonal(matrix, self.diagonal[rest])
         matrix -= cross.gram(self._inverse)[:-1, :-1]
@@ -86,13 +89,13 @@ class Elimination:
         """Give the group the entries that undo as much as they can of a line's scores."""
         lines = np.empty((*short.shape[:-1], len(self.diagonal)))
         lines[..., self._rest] = short
-        lines[..., self._group] = (self._cross @ short.T).T * -self._inverse
+        lines[..., self._group] = -(self._shares.values @ short.T).T
         return lines
 
     def _reduced(self, lines: Floats) -> Floats:
         """The transpose of `_extended`."""
-        of_group = lines[..., self._group] * self._inverse
-        return np.asarray(lines[..., self._rest] - (self._crossed @ of_group.T).T)
+        of_group = lines[..., self._group]
+        return np.asarray(lines[..., self._rest] - (self._transposed @ of_group.T).T)
 
     def _measure(self, short: Floats) -> tuple[Floats, Floats]:
         outer, inner = self._hessian.measure(self._extended(short))
@@ -108,9 +111,15 @@ class Elimination:
             w = _coefficients(self._extended(mixtures @ null))
             return self._reduced(w) @ null.T, w @ w.T
 
-        gram = np.vstack([measure(part)[0] for part in self._batches(np.eye(len(null)))])
-        noise = EPS * np.sqrt(np.abs(gram.diagonal()))
-        return self._whiten(split(gram, noise, EPS), measure, noise).lines @ null
+        if len(null) <= self._batch_size:
+            sizes = (gram := measure(np.eye(len(null)))[1]).diagonal()
+        else:  # the inner product of short lines is a matrix of their own size
+            metric = self._shares.gram(None)[:-1, :-1]
+            metric[np.diag_indices(len(metric) - 1)] += 1.0
+            gram, sizes = null @ metric @ null.T, null**2 @ metric.diagonal()
+        noise = EPS * np.sqrt(sizes)
+        first = split(gram, noise, EPS, diagonal=sizes)
+        return self._whiten(first, measure, noise).lines @ null
 
     def _whiten(self, first: Split, measure: Measure, noise: Floats) -> Whitening:
         strong, nulls = first.strong, [first.weak[:0]]

@@ -30,8 +30,8 @@ class Minima(NamedTuple):
     is_solved: Array
     #: which is this.
     noise: Floats
-    #: Marks the parts whose slopes are not.
-    is_open: Array = False
+    #: Marks the parts of each line that are not yet solved.
+    is_open: Array
 
 
 def find_minima(
@@ -48,7 +48,8 @@ def find_minima(
         move = faces.solve_lines(active, movable, -gradient)
         is_solved = active & (faces.least_pivots > 0)
         move[~is_solved] = 0.0
-        return Minima(move, -np.vecdot(move, gradient) / 2, is_solved, rounding(x))
+        is_open = np.repeat(~is_solved[:, None], x.shape[1], axis=1)
+        return Minima(move, -np.vecdot(move, gradient) / 2, is_solved, rounding(x), is_open)
 
     decrease, may_gain = np.zeros(x.shape[:2]), active[:, None]
     for count in range(MAX_ROUNDS + 1):

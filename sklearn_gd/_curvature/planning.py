@@ -43,12 +43,13 @@ MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, an
 MAX_SPARE_CELLS = 1 << 23  # a model may have as many cells as X has values, or 64 MB
 BY_LINE_SHARE = 4  # and one for each class, which is a last resort, so many times that
 # To eliminate a group pays among so many columns, if it leaves at most this share.
-MIN_LEVELS, MAX_LEFT_SHARE = 300, 0.6
+MIN_TABLE_COLUMNS, MAX_LEFT_SHARE = 300, 0.6
 ROUGH_SHARE = 0.6  # about the share of rows on which a class has curvature
 
 GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the outset
 # Between uncorrelated columns a matrix saves few steps, unless it is exact and constant.
-IDLE_MATRIX_PASSES = 3, 24  # so if its price is between these, it is held to be the greater
+# So one whose price in passes is within this range is put off, as if it cost the most.
+IDLE_MATRIX_PASSES = 3, 24
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
@@ -104,6 +105,8 @@ def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[
     if data.shape[0] * data.shape[1] > MAX_SPARSE_FACE:
         build = partial(builder, data, True)
         options.append(options[-1]._replace(build=build))  # the model says when it pays
+        if builder.band is not None:  # a last resort, which keeps more digits
+            options.append(Option(inf, partial(build, dense=True), True))
     return options
 
 
@@ -145,7 +148,7 @@ def _eliminated_option(objective: Objective) -> Option | None:
     """Return the model for a sparse table that is mostly one category's levels."""
     data = objective.data
     rows, n_lines = data.rows, 1 if data.lines_share_hessian else data.shape[0]
-    if not rows.is_sparse or data.gram is not None or rows.n_columns < MIN_LEVELS:
+    if not rows.is_sparse or data.gram is not None or rows.n_columns < MIN_TABLE_COLUMNS:
         return None
     room = (_spare_cells(rows) / 2 / n_lines) ** 0.5
     most_left = min(MAX_LEFT_SHARE * rows.n_columns, room, MAX_MATRIX)
@@ -197,7 +200,8 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
     data, least_norm = objective.data, objective.wants_least_norm
     rows, step, (n_scores, width) = data.rows, _step_seconds(data), data.shape
     restoring = LEAST_NORM_PASSES * step * least_norm
-    if matrix_seconds <= GRAM_PASSES * step + restoring:
+    # Sparse columns differ most in size, so one scale for all is slowest there.
+    if matrix_seconds <= GRAM_PASSES * step + restoring * (3 if rows.is_sparse else 1):
         return []
     scale = Scaler(objective)
     options = [Option(2 * step, partial(scale, 0, least_norm, False))]

@@ -18,6 +18,7 @@ from sklearn_gd._curvature.lines import Lines
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 8  # each resolves ten more digits of curvature, so three or four are usual
+MAX_WRITTEN = 64  # so few are soon written out, and then take fewer calls to apply
 FEW_WEAK = 8  # so few directions cost little more to measure than one
 HARMLESS_ERROR = 100  # times a null direction's rounding
 CLEAR_PIVOT = 1e4  # times a column's rounding
@@ -84,6 +85,8 @@ class Whitening(NamedTuple):
 
     def solve(self, gradient: Floats) -> Floats:
         """Return the inverse times each line of `gradient`."""
+        if len(self.strong) <= MAX_WRITTEN:
+            return gradient @ self.lines.T @ self.lines
         return self.strong.combined(self.strong.times(gradient))
 
     def clean_null(self, measure: Measure, noise: Floats) -> Floats:
@@ -143,7 +146,11 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whiteni
 
 
 def _are_all_null(weak: Floats, measure: Measure, noise: Floats) -> bool:
-    """Measure one mixture of the lines, in which each has a rounding of one or two."""
+    """Measure one mixture of the lines, in which each has a rounding of one or two.
+
+    Null lines keep far below their rounding. The limit is lower than the sum of theirs,
+    since a line that is only a little stronger must not pass.
+    """
     shares = np.random.default_rng(0).uniform(1, 2, len(weak))
     mixture = shares / np.linalg.norm(weak * noise, axis=1) @ weak
     return bool(measure(mixture[None, :])[1].item() < len(weak) ** 0.5)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
-from sklearn_gd._curvature.prices import widest_band
+from sklearn_gd._curvature.prices import pass_seconds, widest_band
 from sklearn_gd._curvature.working_set import MAX_SPARSE_FACE, WorkingSetModel
 from sklearn_gd._data.layout import bandwidth
 from sklearn_gd._descent.loop import Point
@@ -19,6 +18,7 @@ FIRST_SIZE = 128  # a matrix of this side costs about a pass
 ALL_WORKING = 300  # so few dense columns cost less to keep than to pick out
 # The most curvature floor, and the floor for each unit of J's last relative fall.
 CAUTIOUS_FLOOR, FLOOR_PER_FALL = 0.15, 20
+BAND_STEP_PASSES = 1000  # the price of a step by some forty banded factors
 
 
 class WorkingSetBuilder:
@@ -29,29 +29,30 @@ class WorkingSetBuilder:
 
     def __init__(self, objective: Objective) -> None:
         self._objective, self._precision = objective, MatrixPrecision()
-        self._last_value = np.inf
-
-    @cached_property
-    def _band(self) -> int | None:
-        """The Hessian's bandwidth, if that makes it cheap to factor."""
-        data = self._objective.data
-        if not (data.rows.is_sparse and data.lines_share_hessian and data.gram is None):
-            return None
-        return bandwidth(data.rows, widest_band(data.rows, data.loss))
+        self._last_value, data = np.inf, objective.data
+        #: The Hessian's bandwidth, if that lets a thorough model take in every column.
+        self.band: int | None = None
+        is_large = data.rows.n_columns > MAX_SPARSE_FACE and data.gram is None
+        if data.rows.is_sparse and data.lines_share_hessian and is_large:
+            self.band = bandwidth(data.rows, widest_band(data.rows, data.loss))
 
     def __call__(
-        self, source: DataTerm, thorough: bool, point: Point
+        self, source: DataTerm, thorough: bool, point: Point, dense: bool = False
     ) -> WorkingSetModel | None:
-        """Return None if `source` is a sample that misses a column."""
+        """Return None if `source` is a sample that misses a column.
+
+        A `thorough` model factors the band if there is one, unless it must be `dense`.
+        """
         objective, fall = self._objective, 1 - point.value / self._last_value
         floor = min(max(FLOOR_PER_FALL * fall, CURVATURE_FLOOR), CAUTIOUS_FLOOR)
-        working = _choose(objective, point)
-        is_large = np.count_nonzero(working.any(axis=0)) > MAX_SPARSE_FACE
-        band = self._band if is_large and not thorough else None
-        working |= band is not None
+        band = self.band if thorough and not dense else None
+        working = _choose(objective, point) if band is None else np.ones(source.shape, bool)
         model = WorkingSetModel(
             objective, source, point, working, self._precision, thorough, floor, band
         )
+        if self.band is not None and not thorough and model.upgrade_seconds < np.inf:
+            by_band = BAND_STEP_PASSES * pass_seconds(source.rows, source.loss)
+            model.upgrade_seconds = min(model.upgrade_seconds, by_band)
         is_unseen = working & (model.diagonal == 0) & (point.gradient != 0)
         if source is not objective.data and is_unseen.any():
             return None

@@ -8,7 +8,7 @@ from sklearn.preprocessing import SplineTransformer
 
 # Small data reaches the paths for large data when the package's thresholds are lowered.
 REGIMES = {
-    "no polish": {"TINY": 0, "SMALL": 0},
+    "no polish": {"TINY": 0, "SMALL": 0, "MAX_WRITTEN": 0},
     "samples": {"MIN_SAMPLE_ROWS": 30, "MAX_SAMPLE_SHARE": 0.5, "CALLS": 1e-7},
     "float32 matrices": {
         "MIN_MULTIPLICATIONS": 0,
@@ -26,7 +26,7 @@ REGIMES = {
         "MAX_THOROUGH_FACE": 60,
         "THOROUGH_BORDER": 100,
     },
-    "row space and levels": {"MIN_VALUES": 0, "MIN_LEVELS": 0, "MAX_LEFT_SHARE": 1},
+    "row space and levels": {"MIN_VALUES": 0, "MIN_TABLE_COLUMNS": 0, "MAX_LEFT_SHARE": 1},
 }
 SEARCH_REGIMES = {
     "lines on working sets": {"ALL_ENTRIES": 4, "LEAST_SPARE": 2, "MAX_STACKED": 8},
