@@ -74,6 +74,17 @@ def test_three_classes_on_levels(rng):
     assert cost(model, X, y) == pytest.approx(cost(rival, X, y, l2=0.01), rel=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_many_classes_on_rare_levels_under_a_faint_penalty(seed):
+    rng = np.random.default_rng(seed)
+    X = one_hot((45 * rng.random(700) ** 3).astype(int), 45).toarray()
+    X = np.column_stack([X, rng.normal(size=(700, 10))])
+    y = np.argmax(2 * X @ rng.normal(size=(55, 5)) + rng.gumbel(size=(700, 5)), axis=1)
+    model = GDLogisticRegression(l2=1e-4)
+    assert_optimal(model, X, y)
+    assert model.n_iter_ < 100
+
+
 def test_a_level_with_one_class_is_separation(rng):
     X = table("crossed", 400, rng, n=40_000)
     y = (rng.random(X.shape[0]) < 0.5) | (X[:, [7]].toarray().ravel() > 0)

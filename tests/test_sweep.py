@@ -12,6 +12,7 @@ from tests.sweep.search import judge_search
 HARD_SEEDS = {
     "negative cost in the span of the rows": 5069,
     "long move between nearly equal columns": 5101,
+    "weak direction that a float32 factor almost hides": 17974,
     "shift that all classes share": 10014,
     "face that needs a direction as weak as rounding": 6585,
     "separation under float32 passes": 9997,

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_gd._curvature.hessian import CoupledHessian, weighty_rows
+from sklearn_gd._curvature.hessian import CoupledHessian
 from sklearn_gd._curvature.preconditioned import Preconditioned
 from sklearn_gd._curvature.whitened import Whitened
 from sklearn_gd._curvature.whitening import Cholesky, Whitening, whiten_matrix
@@ -111,13 +111,6 @@ class _Coupled:
         return outer.reshape(vectors.shape), inner
 
     def _read(self, single: bool, block: Block) -> tuple[Array, Array, list[Array]]:
-        xp, weight = block.X.xp, block.weight
-        curvature, features = self.hessian.curvature(block), block.X.scores(self._lines)
-        if single and self.hessian.ridge.any():  # that is, large and well conditioned
-            size = self.hessian.data.loss.mean_curvature(curvature, xp)
-            size = block.weighted(size * xp.sum(features * features, axis=0))
-            kept = weighty_rows(size, xp)
-            curvature, features = (xp.take(a, kept, axis=1) for a in (curvature, features))
-            weight = None if weight is None else xp.take(weight, kept)
+        xp, features = block.X.xp, block.X.scores(self._lines)
         features = xp.astype(features, xp.float32) if single else features
-        return curvature, weight, [features] * self.n_lines
+        return self.hessian.curvature(block), block.weight, [features] * self.n_lines

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from sklearn_gd._objective.losses.base import CURVATURE_FLOOR, Loss
 from sklearn_gd._types import Array, Floats
 
 ARITHMETIC_EPS = 8  # the rounding of a product with X, in units of eps
-# With an L2 penalty to stand in for them, rows that have less than this share of the
-# mean row's curvature are left out. That can only overstate the gap.
+# One line's matrix in float32 is only a first, rough preconditioner. With an L2 penalty to
+# stand in for them, it leaves out rows that have under this share of the mean curvature.
 NEGLIGIBLE_ROW = 0.02
 
 
@@ -92,8 +92,9 @@ class Hessian:
             def gram(block: Block) -> tuple[Floats]:
                 factor = block.weight if data.loss.is_quadratic else self.row_factor(block)
                 if single and self.line is not None and self.ridge.any():
-                    kept = weighty_rows(factor, block.X.xp)
-                    return (block.X.take(kept).gram(block.X.xp.take(factor, kept), single),)
+                    xp = block.X.xp
+                    (kept,) = xp.nonzero(factor >= NEGLIGIBLE_ROW * xp.mean(factor))
+                    return (block.X.take(kept).gram(xp.take(factor, kept), single),)
                 return (block.X.gram(factor, single),)
 
             matrix = self._mean(data.rows.reduce(gram, min_rows=2 * self.size)[0])
@@ -275,11 +276,6 @@ class CoupledHessian(Hessian):
         of_ridge = self._flat_ridge * lines
         outer = self._mean(outer).reshape(count, -1).take(self._positions, axis=1)
         return outer + of_ridge, inner / rows.total_weight + of_ridge @ lines.T
-
-
-def weighty_rows(curvature: Array, xp: Any) -> Array:
-    """Return the positions of the rows that are not negligible."""
-    return xp.nonzero(curvature >= NEGLIGIBLE_ROW * xp.mean(curvature))[0]
 
 
 def coupled_matrix(

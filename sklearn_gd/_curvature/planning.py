@@ -131,7 +131,9 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
             partial(whiten_each_line, objective),
             n_scores * gram_seconds(data.rows),
         )
-        if side > MAX_MATRIX or ROUGH_SHARE * seconds < coupled_seconds(data.rows, side):
+        is_cheaper = ROUGH_SHARE * seconds < coupled_seconds(data.rows, side)
+        # Separation is recognised sooner with the coupled model.
+        if (side > MAX_MATRIX or is_cheaper) and not objective.may_lack_minimum:
             options.append(Option(ROUGH_SHARE * seconds, partial(build, MatrixPrecision())))
         if side > MAX_MATRIX:
             precision = MatrixPrecision(tries_single=False)

@@ -20,6 +20,7 @@ from sklearn_gd._types import EPS, Array, Floats
 MAX_ROUNDS = 8  # each resolves ten more digits of curvature, so three or four are usual
 MAX_WRITTEN = 64  # so few are soon written out, and then take fewer calls to apply
 FEW_WEAK = 8  # so few directions cost little more to measure than one
+STRONG_ERROR = 30  # in the curvature of strong lines, times the root of the rounding
 HARMLESS_ERROR = 100  # times a null direction's rounding
 CLEAR_PIVOT = 1e4  # times a column's rounding
 
@@ -134,9 +135,9 @@ def whiten(first: Split, measure: Measure, noise: Floats, eps: float) -> Whiteni
         weak = weak - strong.combined(overlap)
         inner = inner - overlap @ overlap.T
         # The subtraction is only as good as the strong lines. If in doubt, measure again.
-        doubt = first_eps**0.5 * np.sum(overlap**2, axis=1)
+        doubt = STRONG_ERROR * first_eps**0.5 * np.sum(overlap**2, axis=1)
         rounding = np.sum((weak * noise) ** 2, axis=1)
-        alive = inner.diagonal() + doubt > rounding
+        alive = np.abs(inner.diagonal()) + doubt > rounding
         null, weak = np.vstack([null, weak[~alive]]), weak[alive]
         if len(weak):
             error = np.sqrt(np.maximum(rounding, doubt))[alive]
