@@ -8,7 +8,7 @@ from typing import NamedTuple
 from benchmarks import problems
 from benchmarks.problems import encoded, made, table
 
-ROWS, COLUMNS = (300, 3000, 30_000, 300_000, 3_000_000), (20, 200, 2000, 20_000)
+ROWS, COLUMNS = (300, 3000, 30_000, 300_000), (20, 200, 2000, 20_000)
 MAX_VALUES, MAX_WIDE_VALUES = 60_000_000, 6_000_000
 LOSSES = {"least squares": 0, "two classes": 2, "five classes": 5}
 CORRELATIONS = {"independent": 0.0, "correlated": 0.9}

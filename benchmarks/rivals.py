@@ -108,8 +108,7 @@ def skglm(p):
     else:
         make = partial(skglm.SparseLogisticRegression, **_elastic_net(p))
     make = partial(make, max_iter=1000)
-    few = slice(None, None, p.n // 300 + 1)  # compile here, not in the race
-    make(max_iter=3, max_epochs=30).fit(p.X[few].copy(), p.y[few].copy())
+    make(max_iter=3, max_epochs=30).fit(p.X, p.y)  # compile here, not in the race
     yield "skglm", make
 
 

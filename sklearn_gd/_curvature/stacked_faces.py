@@ -119,7 +119,7 @@ class StackedMatrices(StackedFaces):
         scale = np.where(free, self.diagonal[lines, 0] ** -0.5, 0.0).take(used, axis=1)
         cells = (size * used[:, None] + used).ravel()
         matrices = (
-            self._matrices.reshape(-1, size**2).take(lines, axis=0).take(cells, axis=1)
+            self._matrices.reshape(-1, size**2).take(cells, axis=1).take(lines, axis=0)
         )
         square = matrices.reshape(len(lines), len(used), len(used))
         square *= scale[:, :, None]
