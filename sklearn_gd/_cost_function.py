@@ -66,10 +66,8 @@ class CostFunction:
 
     def _at(self, flat: Any) -> Point:
         """Optimisers ask for J and then its gradient, which one pass gives together."""
-        flat, theta = (
-            np.asarray(on_host(flat), dtype=np.float64),
-            np.zeros(self._objective.data.shape),
-        )
+        flat = np.asarray(on_host(flat), dtype=np.float64)
+        theta = np.zeros(self._objective.data.shape)
         if flat.size != self.size or flat.squeeze().ndim > 1:
             raise ValueError(
                 f"θ must be flat, with {self.size} entries ({describe(self.names)}), but "

@@ -115,10 +115,8 @@ def penalty_path(
     model._validate_params()
     (name,), settings = grids, model._settings()
     with model._training_set(step.X, y, sample_weight) as data, np.errstate(all="ignore"):
-        fitter, strengths = (
-            model._fitter(data),
-            {"l1": model.l1, "l2": model.l2, name: grid},
-        )
+        fitter = model._fitter(data)
+        strengths = {"l1": model.l1, "l2": model.l2, name: grid}
         full = Grid.of(data.prepared, fitter.unit, model.alpha, **strengths)
         if (size := len(full) * int(np.prod(data.prepared.shape))) > MAX_COEFFICIENTS:
             raise ValueError(

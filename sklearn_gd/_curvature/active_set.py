@@ -82,10 +82,8 @@ class ActiveSet:
                 self._measured_at = self.move
                 self._find_face()
                 self._rounds(MAX_ROUNDS, cautious=True)
-        at_rest, noise = (
-            self._penalty.nearest_at_rest(self._x, self.gradient),
-            FORGIVEN * self.face.noise,
-        )
+        at_rest = self._penalty.nearest_at_rest(self._x, self.gradient)
+        noise = FORGIVEN * self.face.noise
         self.gradient = np.minimum(
             np.maximum(at_rest, self.gradient - noise), self.gradient + noise
         )
@@ -95,10 +93,8 @@ class ActiveSet:
         if isinstance(faces, BandedFaces) and not self._rounds(BANDED_ROUNDS):
             self._jump_inside(faces)
         self._least_gain = least_gain
-        n_solves, last_product = (
-            1,
-            faces.n_products + MAX_PRODUCTS * (5 if least_gain else 1),
-        )
+        n_solves = 1
+        last_product = faces.n_products + MAX_PRODUCTS * (5 if least_gain else 1)
         for _ in range(MAX_ROUNDS):
             gain, is_whole = self._advance(
                 self._newton(self.face.free, n_solves, faces.border)
@@ -131,9 +127,8 @@ class ActiveSet:
                 urgency = np.where(entering, self.face.slope**2 / self._faces.diagonal, 0.0)
                 free = free.copy()
                 free[np.argsort(-urgency)[n_admitted * on_minimum : entering.sum()]] = False
-            if (
-                newton := self._newton(free, len(free) if cautious else MAX_SOLVES)
-            ) is None:
+            newton = self._newton(free, len(free) if cautious else MAX_SOLVES)
+            if newton is None:
                 return False
             gain, is_whole = self._advance(newton)
             if on_minimum and not (gain > 0 and newton[entering].any()):
@@ -168,9 +163,8 @@ class ActiveSet:
         if flat is not None:  # hold one entry still: a zero that is nearly content, if any
             flat = flat[:, free[flat].all(axis=0)]
             unrest = np.where(x == 0, np.abs(gradient + of_l1) * (of_l1 != 0), np.inf)
-            free[
-                np.take_along_axis(flat, np.argmin(unrest[flat], axis=0)[None, :], axis=0)
-            ] = False
+            held = np.argmin(unrest[flat], axis=0)[None, :]
+            free[np.take_along_axis(flat, held, axis=0)] = False
         self.face = Face(
             free, gradient + of_l1, of_l1, noise, self._low - x, self._high - x
         )

@@ -82,9 +82,8 @@ class Bordered:
         added = damping * self.diagonal[free]
         added[border[independent]] = 0.0
         diagonal = self.diagonal[free] + added
-        return Bordered(
-            border[independent], lines, basis @ root, diagonal, self._eps
-        ), added
+        inverse = Bordered(border[independent], lines, basis @ root, diagonal, self._eps)
+        return inverse, added
 
     def residual(self, gradient: Floats) -> Floats:
         """Return the gradient that a Newton move on the border alone would leave."""

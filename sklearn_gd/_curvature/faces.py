@@ -93,9 +93,11 @@ class MatrixFaces(Faces):
 
         return Damped(matrix.diagonal(), matrix.dot, inverse)
 
-    def condition(self, free: Array) -> float:
-        """Estimate the condition number of a face."""
-        factor = Cholesky.of(self.matrix[np.ix_(free, free)], 0.0)
+    @cached_property
+    def condition(self) -> float:
+        """An estimate of the condition number, on the entries that have curvature."""
+        live = np.flatnonzero(self.diagonal)
+        factor = Cholesky.of(self.matrix[np.ix_(live, live)], 0.0)
         return 1 / factor.least_pivot if factor else np.inf
 
     @cached_property

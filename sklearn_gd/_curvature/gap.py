@@ -138,10 +138,8 @@ def dual_step(
     wanted = slope + xp.astype(change, z.dtype) * (1 + CLEARANCE)
     allowed, conjugate = loss.dual(wanted, y, xp)
     excess = xp.sum(losses + conjugate, axis=0) - xp.sum(allowed * z, axis=0)
-    refused, rounding = (
-        allowed - wanted,
-        100 * float(xp.finfo(change.dtype).eps) * xp.abs(wanted),
-    )
+    refused = allowed - wanted
+    rounding = 100 * float(xp.finfo(change.dtype).eps) * xp.abs(wanted)
     refused = xp.where(xp.abs(refused) > rounding, refused, xp.zeros_like(refused))
     return excess, refused / (1 + CLEARANCE)
 

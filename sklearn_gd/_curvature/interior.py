@@ -78,14 +78,10 @@ def interior_point(
         )
         move, of_part, of_slack, length = newton(reached**3 / mean**2 - of_part * of_slack)
         length *= TO_BOUNDARY
-        x, part, slack = (
-            x + length * move,
-            part + length * of_part,
-            slack + length * of_slack,
-        )
-        gradient, infeasibility = (
-            gradient + length * times(move),
-            infeasibility * (1 - length),
-        )
+        x = x + length * move
+        part = part + length * of_part
+        slack = slack + length * of_slack
+        gradient = gradient + length * times(move)
+        infeasibility = infeasibility * (1 - length)
     is_zero = is_split & ~(exists & (part > slack)).any(axis=0)
     return penalty.project(np.where(is_zero, 0.0, x / scale))

@@ -89,11 +89,10 @@ class WorkingSetModel(Model):
         self._flat = None
         if source.loss.is_shift_invariant:
             positions = np.cumsum(working).reshape(working.shape) - 1
-            self._flat = positions[
-                :, working.all(axis=0) & (objective.penalty.curvature == 0)
-            ]
+            is_flat = working.all(axis=0) & (objective.penalty.curvature == 0)
+            self._flat = positions[:, is_flat]
         if rows.eps > rows.finest_eps and isinstance(self._faces, MatrixFaces):
-            self.condition = self._faces.condition(np.flatnonzero(self._faces.diagonal))
+            self.condition = self._faces.condition
 
     def covers(self, point: Point) -> bool:
         wanted = self._objective.penalty.violation(point.gradient, TIE) > 0
@@ -165,9 +164,7 @@ class WorkingSetModel(Model):
         None if the matrix may have a weak direction, which takes more care.
         """
         faces, chosen = self._faces, self._working[0]
-        if not isinstance(faces, MatrixFaces) or not (
-            faces.condition(np.flatnonzero(faces.diagonal)) < MAX_PLAIN_CONDITION
-        ):
+        if not (isinstance(faces, MatrixFaces) and faces.condition < MAX_PLAIN_CONDITION):
             return None
         theta, gradient = point.theta[:, chosen], point.gradient[:, chosen]
         found = find_minima(

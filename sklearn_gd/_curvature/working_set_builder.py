@@ -74,8 +74,7 @@ def _choose(objective: Objective, point: Point) -> Array:
     size = max(n_used + min(n_waiting + n_used // 8 + 8, 2 * n_used), FIRST_SIZE)
     if size < in_use.size and (in_use.size > ALL_WORKING or data.rows.is_sparse):
         chosen = np.zeros(in_use.size, dtype=bool)
-        chosen[
-            np.argpartition(np.where(in_use, -np.inf, -violation), size, axis=None)[:size]
-        ] = True
+        order = np.argpartition(np.where(in_use, -np.inf, -violation), size, axis=None)
+        chosen[order[:size]] = True
         working[:, :-1] = chosen.reshape(in_use.shape)
     return working

@@ -90,10 +90,8 @@ def _unfinished(advisor: Advisor) -> str:
     if rate and advisor.fit.outcome is Outcome.OSCILLATING:
         text = f"after {steps} steps it is oscillating, because alpha={rate:g} overshoots."
         return f"{text} {_distance(advisor, inf)}{remedy(advisor)}"
-    text, distance = (
-        f"it ran out of steps at max_iter={steps}",
-        _distance(advisor, advisor.steps_left),
-    )
+    text = f"it ran out of steps at max_iter={steps}"
+    distance = _distance(advisor, advisor.steps_left)
     if rate:
         return f"{text}, with alpha={rate:g} too slow. {distance}{remedy(advisor)}"
     other = " or l2" if direction == "accelerated" else ", or use direction='auto'"

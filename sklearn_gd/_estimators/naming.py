@@ -25,9 +25,7 @@ def with_own_methods(cls: Class) -> Class:
             inner.__closure__,
         )
         own = FunctionType(*parts)
-        own.__qualname__, own.__annotations__ = (
-            f"{cls.__name__}.{name}",
-            inner.__annotations__,
-        )
+        own.__qualname__ = f"{cls.__name__}.{name}"
+        own.__annotations__ = inner.__annotations__
         setattr(cls, name, own if inner is method else validating(own))
     return cls

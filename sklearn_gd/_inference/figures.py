@@ -35,10 +35,10 @@ def figures_of_fit(
             likelihood += np.log(data.targets.weight[data.targets.weight > 0]).sum() / 2
         elif observations.weights_are == "sampling":  # whose scale is arbitrary
             variance *= n_obs / total
+        adjusted = 1 - (1 - explained) * (n_obs - has_constant) / (n_obs - rank)
         figures = {
             "r_squared": explained,
-            "adjusted_r_squared": 1
-            - (1 - explained) * (n_obs - has_constant) / (n_obs - rank),
+            "adjusted_r_squared": adjusted,
             "residual_std": np.sqrt(variance * n_obs / (n_obs - rank)),
         }
     else:

@@ -57,10 +57,8 @@ def check_model(data: TrainingSet, penalty: Penalty) -> None:
             "would not describe the data. Set class_weight=None. If the classes were "
             "sampled at different rates, use sample_weight and weights_are='sampling'."
         )
-    (n_scores, width), is_coupled = (
-        data.prepared.shape,
-        data.prepared.loss.is_shift_invariant,
-    )
+    n_scores, width = data.prepared.shape
+    is_coupled = data.prepared.loss.is_shift_invariant
     if (size := (width - 1) * (n_scores - 1 if is_coupled else 1)) > MAX_COLUMNS:
         counted = "columns times classes after the first" if is_coupled else "columns"
         raise ValueError(

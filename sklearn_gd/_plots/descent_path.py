@@ -209,9 +209,8 @@ class DescentPathDisplay(Display):
 
             problem = data.prepared, model._regularization(data.prepared), start
             result = fit(*problem, model._settings()._replace(listener=record))
-            if (diverged := result.outcome is Outcome.DIVERGED) and np.isfinite(
-                result.theta
-            ).all():
+            diverged = result.outcome is Outcome.DIVERGED
+            if diverged and np.isfinite(result.theta).all():
                 path.append(J._flat(result.theta)[axes])  # which no listener is told
             best = fit(*problem, Settings(None, "accelerated", 1e-10, OPTIMUM_STEPS))
             display = cls._on(

@@ -62,9 +62,8 @@ class LossCurveDisplay(Display):
             if _oscillates(curve):  # its zigzag would paint over the others
                 line.set(zorder=1, linewidth=0.7)
         if bounded and low > 0 and high > LOG_RANGE * max(curve[0] for curve in curves):
-            ax.set(
-                yscale="log", ylim=(max(low, high / 1e6) / 1.1, 4 * high)
-            )  # room for the legend
+            top = 4 * high  # room for the legend
+            ax.set(yscale="log", ylim=(max(low, high / 1e6) / 1.1, top))
         elif high > low:
             ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         return self

@@ -45,11 +45,9 @@ class PenaltyPathDisplay(Display):
         if target is not None and target not in targets:
             raise ValueError(f"target must be one of {targets}, not {target!r}.")
         target = targets[0] if target is None else target
-        ax, x, coef = (
-            self._axes(ax),
-            path.strengths[order],
-            coef[order, targets.index(target)],
-        )
+        ax = self._axes(ax)
+        x = path.strengths[order]
+        coef = coef[order, targets.index(target)]
 
         sizes = np.abs(coef).max(axis=0)
         drawn = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), MAX_DRAWN)]

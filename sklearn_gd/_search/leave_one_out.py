@@ -49,10 +49,8 @@ def leave_one_out(
     prepared = replace(prepared, has_weightless_rows=False)  # they need predictions too
     data, coordinates = prepared.term(centred=True, double=True)
     data, l2 = data.expanded, l2 / prepared.total_weight
-    ridge, waiting = (
-        unit.on(data.rows.n_columns, prepared.columns).curvature,
-        np.argsort(l2),
-    )
+    ridge = unit.on(data.rows.n_columns, prepared.columns).curvature
+    waiting = np.argsort(l2)
     assert data.anchor
     while len(waiting):
         least = l2[waiting[0]]

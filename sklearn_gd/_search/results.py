@@ -105,10 +105,8 @@ class Results:
                 ties.setdefault(candidate[1:], []).append(index)
         spare_steps = np.zeros(len(score))
         for tied in (tied for tied in ties.values() if len(tied) > 1):
-            score[tied], spare_steps[tied] = (
-                score[tied].max(),
-                steps[tied] - steps[tied].min(),
-            )
+            score[tied] = score[tied].max()
+            spare_steps[tied] = steps[tied] - steps[tied].min()
         tiers = np.where(np.isnan(score), 2, self.is_outrun)
         keys = list(
             zip(

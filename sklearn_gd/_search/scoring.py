@@ -96,10 +96,8 @@ class Scorer:
         self, z: Floats, rows: Array, kept: Array, candidate: Candidate
     ) -> Floats:
         if not self._metric:
-            model, y = (
-                self._models(candidate, None, self._classes(kept)),
-                self._targets(rows),
-            )
+            model = self._models(candidate, None, self._classes(kept))
+            y = self._targets(rows)
             return np.array(
                 [self._call(model, scores, y, rows) for scores in z.transpose(1, 2, 0)]
             )

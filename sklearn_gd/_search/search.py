@@ -61,9 +61,8 @@ class Search:
             if not (beyond := grid.beyond(best)):
                 break
             grid, neighbour = beyond
-            if not results.means[best] - results.means[neighbour] > FLAT * abs(
-                results.means[best]
-            ):
+            gain = results.means[best] - results.means[neighbour]
+            if not gain > FLAT * abs(results.means[best]):
                 break
         return evaluated, results
 
@@ -138,10 +137,8 @@ class Search:
                 n_nonzero = np.count_nonzero(fitter.to_user(found.thetas)[..., :-1], (1, 2))
                 seconds, began = (perf_counter() - began) / len(scores), perf_counter()
                 for i, candidate in enumerate(some[place] for place in found.places):
-                    rows, tally = (
-                        np.flatnonzero(found.is_doubtful[i]),
-                        self._tallies[candidate],
-                    )
+                    rows = np.flatnonzero(found.is_doubtful[i])
+                    tally = self._tallies[candidate]
                     count, tally.scores = self.n_splits - len(rows), scores[i]
                     tally.add(
                         Outcome.CONVERGED, count, count * n_nonzero[i], seconds, count

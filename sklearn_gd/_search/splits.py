@@ -41,9 +41,8 @@ class Splits(NamedTuple):
         is_used = np.bincount(keys) > 0
         parents, codes = np.divmod(np.flatnonzero(is_used), n_codes)
         cells = (np.cumsum(is_used) - 1).astype(np.min_scalar_type(len(codes))).take(keys)
-        return Splits(
-            self.numbers, cells, self.train[:, parents], self.test[:, parents]
-        ), codes
+        train, test = self.train[:, parents], self.test[:, parents]
+        return Splits(self.numbers, cells, train, test), codes
 
     def joined(self, number: int, train: Array, test: Array) -> Splits:
         """Add a split, given how often it trains and tests on each row."""

@@ -63,10 +63,8 @@ class Assessment:
     def __init__(self, model: Model, point: Point, tolerance: Tolerance) -> None:
         self.point, self._model, self._tolerance = point, model, tolerance
         self.minimum = model.minimum(point)
-        self.decrease, self._size = (
-            self.minimum.decrease,
-            size_of(point.theta, model.diagonal),
-        )
+        self.decrease = self.minimum.decrease
+        self._size = size_of(point.theta, model.diagonal)
         scale, of_theta = max(point.value, tolerance.floor), tolerance.eps**2 * self._size
         #: The gap at which further steps are not worth their time.
         self.aim = tolerance.aim * scale + of_theta

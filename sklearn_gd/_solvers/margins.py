@@ -54,10 +54,8 @@ class Margins:
         movable = penalty.can_run_off & ~penalty.is_at_end(self.theta).all(axis=0)
         for _ in range(MAX_ROUNDS):  # the part of θ that leaves the pinned ones alone
             part, rounding = margins._unseen_part(np.flatnonzero(movable[:-1]))
-            (rise, fall, drift), no_change = (
-                margins._changes(part),
-                max(NO_CHANGE, rounding),
-            )
+            rise, fall, drift = margins._changes(part)
+            no_change = max(NO_CHANGE, rounding)
             if max(rise, fall) < no_change:
                 break
             if (is_blocked := penalty.blocks(part).any(axis=0)).any():
@@ -79,10 +77,8 @@ class Margins:
         is_free = (margins > self.least) & (margins != 0)  # a class has no lead over itself
         for direction in self.failed:
             is_free &= self.of(direction, block) > -NO_CHANGE
-        present = block.X.put(self.is_present[:, None] * 1.0) + block.X.xp.zeros_like(
-            margins
-        )
-        counts = block.weighted(present) > 0
+        present = block.X.put(self.is_present[:, None] * 1.0)
+        counts = block.weighted(present + block.X.xp.zeros_like(margins)) > 0
         return is_free & counts, ~is_free & counts
 
     def _changes(self, direction: Floats) -> tuple[float, ...]:
@@ -182,24 +178,16 @@ class Margins:
 
         def constraints(block: Block) -> tuple[list[Floats]]:
             X, is_free = block.X, block.X.fetch(self._states(block)[0]) > 0
-            return (
-                [
-                    np.stack(
-                        [X.fetch(self.of(v.reshape(shape), block))[is_free] for v in basis],
-                        1,
-                    )
-                ],
-            )
+            changes = [X.fetch(self.of(v.reshape(shape), block))[is_free] for v in basis]
+            return ([np.stack(changes, axis=1)],)
 
         margins = np.vstack(data.rows.reduce(constraints)[0])
         # What a null direction of X itself does to a margin is rounding.
         typical = np.sqrt(exact_hessian(data, 0 * self.theta, hessian.ridge).diagonal())
         sizes = np.linalg.norm(basis * typical, axis=1)
         margins[np.abs(margins) < RANK_TOLERANCE * sizes] = 0.0
-        basis[
-            np.abs(basis) * typical
-            < RANK_TOLERANCE**0.5 * sizes[:, None] * penalty.is_bounded
-        ] = 0.0
+        if penalty.is_bounded:
+            basis[np.abs(basis) * typical < RANK_TOLERANCE**0.5 * sizes[:, None]] = 0.0
         down, up = (
             penalty.blocks(sign * movable.reshape(shape)).ravel() for sign in (-1, 1)
         )

@@ -17,9 +17,8 @@ from sklearn_gd._types import Floats
 # After a proof fails, the next waits until the expected gap has shrunk by the factor that
 # was missing, but by no more than this: a proof can improve all at once.
 MAX_WAIT = 1e-4
-PLUNGE = (
-    1e-2  # the factor by which quadratic convergence cuts the decrease; a tail's is 0.37
-)
+# The factor by which quadratic convergence cuts the decrease. A tail's is 0.37.
+PLUNGE = 1e-2
 # The products that conjugate gradients may use: beyond twice the steps so far, while there
 # is a better model to turn to, and in all when there is not.
 FIRST_PRODUCTS, LAST_PRODUCTS = 50, 2000
@@ -165,10 +164,8 @@ class NewtonDescent:
         if is_new:
             self._memory.forget()
             self._prove_below = inf
-        self.now, self._has_tried = (
-            Assessment(self.schedule.model, point, self._tolerance),
-            False,
-        )
+        self.now = Assessment(self.schedule.model, point, self._tolerance)
+        self._has_tried = False
         self.schedule.note(self.now.minimum)
 
     def _is_ripe(self) -> bool:

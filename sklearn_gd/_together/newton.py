@@ -93,9 +93,8 @@ class NewtonDescents:
         theta = penalty.project(self.point.theta[lines] + length * moves[lines])
         loss = self.term.function(self._folds[lines])(theta)
         trial = penalty.added_to(loss)
-        most = (
-            1 + VALUE_NOISE
-        ) * self.point.value - SUFFICIENT_DECREASE * length * self.minima.decrease
+        least_gain = SUFFICIENT_DECREASE * length * self.minima.decrease
+        most = (1 + VALUE_NOISE) * self.point.value - least_gain
         values = np.sum(trial.value, axis=1)
         gains = values <= most[lines].sum(axis=1)
         moved = lines[gains]

@@ -164,10 +164,8 @@ class Paths:
         violation = penalty.violation(self._gradient)[pending].max(axis=(0, 1))
         violation[chosen] = -np.inf
         # Before a descent under a new penalty, few that seem to be waiting will join.
-        n_used, n_waiting = (
-            int(chosen.sum()),
-            int(np.sum(violation > 0)) // (1 if has_tried else 4),
-        )
+        n_used = int(chosen.sum())
+        n_waiting = int(np.sum(violation > 0)) // (1 if has_tried else 4)
         count = min(n_waiting, n_used) + n_used // per_spare + LEAST_SPARE
         if 3 * (n_used + count) > 2 * len(chosen):
             return np.ones_like(chosen)

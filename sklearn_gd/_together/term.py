@@ -138,10 +138,8 @@ class FoldTerm:
         If this term was narrowed from a `wider` one, also return the gradient on that.
         """
         shares, loss, columns = self.shares[folds], self.data.loss, self.columns
-        lines, count = (
-            np.concatenate([*map(self.stacked, (theta, move, built_at))]),
-            len(folds),
-        )
+        lines = np.concatenate([*map(self.stacked, (theta, move, built_at))])
+        count = len(folds)
 
         def sums(block: Block) -> Totals:
             own = block if columns is None else block.with_matrix(block.X.columns(columns))

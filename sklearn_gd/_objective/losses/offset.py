@@ -13,10 +13,8 @@ class OffsetLoss(Loss):
 
     def __init__(self, loss: Loss) -> None:
         self._loss, self.nanoseconds = loss, loss.nanoseconds
-        self.max_curvature, self.has_bounded_slope = (
-            loss.max_curvature,
-            loss.has_bounded_slope,
-        )
+        self.max_curvature = loss.max_curvature
+        self.has_bounded_slope = loss.has_bounded_slope
 
     def value_and_slope(self, z: Array, y: Array, xp: Any) -> tuple[Array, Array]:
         z += y[1:, :]
