@@ -1,7 +1,7 @@
 """Minimise a quadratic model of J on every line at once.
 
-With an L1 term or bounds, this takes the plain rounds of `active_set.py`. A
-line that needs stronger means is left to a fit of its own.
+With an L1 term or bounds, this takes the plain rounds of `active_set.py`. A line that
+needs stronger means is left to a fit of its own.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from sklearn_gd._objective.penalty import Penalty
 from sklearn_gd._types import EPS, Array, Floats
 
 MAX_ROUNDS = 25  # the descent goes on from an unfinished solve
+PROXIMAL_STEPS = 8
 SHORTER_STEP = 0.3  # which is tried before the longest that stops no entry
 ROUNDING = 8 * EPS  # of a gradient, for each unit of the terms in it
 
@@ -52,6 +53,8 @@ def find_minima(
         return Minima(move, -np.vecdot(move, gradient) / 2, is_solved, rounding(x), is_open)
 
     decrease, may_gain = np.zeros(x.shape[:2]), active[:, None]
+    if not x.any():
+        x, gradient, decrease = _from_zero(faces, penalty, gradient * active[:, None, None])
     for count in range(MAX_ROUNDS + 1):
         noise = rounding(x)
         low, high, of_l1 = penalty.piece(x, gradient, noise)
@@ -61,9 +64,7 @@ def find_minima(
         if count == MAX_ROUNDS or not (waiting := is_open & may_gain).any():
             break
         entering = free & ((x == low) | (x == high))
-        if (
-            count == 0
-        ):  # under a new penalty, most would-be entrants rest once the face moves
+        if not count:  # under a new penalty, most would-be entrants rest once others move
             free &= ~(entering & (is_steep & ~entering).any(axis=2, keepdims=True))
         newton = _newton(faces, waiting, free & movable, slope, entering)
         ends = np.where(newton > 0, high, low)
@@ -72,6 +73,26 @@ def find_minima(
         decrease, may_gain = decrease + gain, gain > 0
     move = penalty.landing(point.theta, x - point.theta, x)
     return Minima(move, decrease, active & ~is_open.any(axis=1), noise, is_open)
+
+
+def _from_zero(
+    faces: StackedFaces, penalty: Penalty, first: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Take proximal steps, which find most of each face without a factorisation.
+
+    Return where they end, the gradient there, and the decrease.
+    """
+    diagonal, x, gradient = faces.diagonal, np.zeros_like(first), first
+    inverse, rate = np.where(diagonal > 0, 1 / diagonal, 0.0), np.full(x.shape[:2], 0.5)
+    for _ in range(PROXIMAL_STEPS):
+        move = penalty.proximal_move(x, gradient, rate[..., None] * inverse)
+        change = faces.times(move)
+        # This rate would have suited the move, and any below twice that gains.
+        suited = np.vecdot(move, move * diagonal) / np.abs(np.vecdot(move, change))
+        gains = (rate < 2 * suited)[..., None]
+        x, gradient = penalty.project(x + gains * move), gradient + gains * change
+        rate = np.fmin(suited, 1.0)
+    return x, gradient, -np.vecdot(x, (first + gradient) / 2 + penalty.l1_slope(x))
 
 
 def _newton(
