@@ -5,9 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import ElasticNet
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.preprocessing import scale
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
+from sklearn_gd._curvature import prices
+from sklearn_gd._data.matrix import Matrix
 from tests.reference import assert_optimal, cost, logistic, targets
 from tests.test_flat_directions import one_hot
 from tests.test_resources import peak_bytes
@@ -142,7 +145,7 @@ def test_an_l1_fit_of_many_outputs(trouble, positive, rng):
     X *= rng.lognormal(0, 3 * (trouble == "units"), 40)
     start = np.ones((25, 40)) if trouble == "an empty column" else None
     model = GDLinearRegression(l1=20, positive=positive).fit(X, y, coef_init=start)
-    rival = ElasticNet(0.1, l1_ratio=1, positive=positive, tol=1e-14, max_iter=100_000)
+    rival = ElasticNet(0.1, l1_ratio=1, positive=positive, tol=1e-13, max_iter=100_000)
     assert_allclose(model.predict(X), rival.fit(X, y).predict(X), atol=1e-7)
     assert cost(model, X, y) == pytest.approx(cost(rival, X, y, l2=0, l1=20), rel=1e-10)
 
@@ -155,3 +158,41 @@ def test_columns_that_look_uncorrelated(kind, hidden, rng):
         X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
     signal = np.column_stack([(X[:, 1] - X[:, 0]) * 1000**hidden, X[:, 2:6]])
     assert_optimal(GDLogisticRegression(l2=1e-4), X, targets(kind, signal, rng))
+
+
+@pytest.mark.parametrize("by_scaling", [False, True])
+@pytest.mark.parametrize("apart", [1.0, 1e-5, 0.0])
+def test_least_squares_on_columns_that_look_uncorrelated(
+    by_scaling, apart, rng, monkeypatch
+):
+    if by_scaling:  # make the matrix as dear as that of thousands of columns
+        monkeypatch.setattr(prices, "PRODUCT", 20 * prices.PRODUCT)
+    X = rng.normal(size=(3000, 200))
+    y = targets("linear", X, rng) + X[:, 1]
+    X[:, 1] = X[:, 0] + apart * X[:, 1]  # one pair among so many goes unseen
+    model = GDLinearRegression().fit(X, y)
+    expected = linalg.lstsq(X - X.mean(axis=0), y - y.mean(), cond=1e-10)[0]
+    assert_allclose(model.coef_, expected, rtol=1e-5, atol=1e-7)
+    assert (model.n_iter_ > 4) == by_scaling
+
+
+def test_a_loose_tolerance_spares_uncorrelated_columns_their_matrix(rng):
+    X = rng.normal(size=(10_000, 800))
+    y, model = targets("linear", X, rng), GDLinearRegression(tol=1e-2)
+    assert peak_bytes(lambda: model.fit(X, y)) < X.nbytes / 4
+    assert cost(model, X, y) < 1.01 * cost(Ridge(0.0).fit(X, y), X, y, l2=0)
+
+
+@pytest.mark.parametrize("l2", [0.0, 1.0])
+def test_a_dense_table_of_levels_has_its_matrix_formed_once(l2, rng, monkeypatch):
+    X = sparse.hstack([one_hot(rng.integers(0, 4, 2000), 4) for _ in range(30)])
+    X = scale(X.toarray())
+    y, gram, n_rows = targets("linear", X, rng), Matrix.gram, []
+
+    def counted(self, *arguments):
+        n_rows.append(self.shape[0])
+        return gram(self, *arguments)
+
+    monkeypatch.setattr(Matrix, "gram", counted)
+    assert_optimal(GDLinearRegression(l2=l2), X, y)
+    assert sum(n_rows) == len(X)

@@ -25,6 +25,7 @@ HARD_SEEDS = {
     "coefficient that float32 would round past its bound": 1002601,
     "separation among powers of the year": 2721,
     "float32 output that is fitted far better than the others": 12539,
+    "outlier that a class's rough matrix leaves out": 5117,
 }
 
 
@@ -34,6 +35,11 @@ HARD_SEEDS = {
 def test_a_random_problem(seed):
     verdict, detail = judge(seed)
     assert verdict not in FAULTS, detail
+
+
+def test_the_rounding_of_a_long_theta_does_not_excuse_the_shortest():
+    verdict, detail = judge(7632)  # which may warn, depending on the BLAS
+    assert verdict in ("optimal", "stall"), detail
 
 
 @pytest.mark.parametrize("seed", range(FIRST_CONSTRAINED, FIRST_CONSTRAINED + 100))

@@ -10,9 +10,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian, require_range
-from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
+from sklearn_gd._curvature.preconditioned import Preconditioned, model_by_line
 from sklearn_gd._curvature.whitening import Measure, Split, Whitening, split, whiten
 from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.rows import COPY_LIMIT
@@ -27,12 +26,9 @@ LEAST_CURVATURE = 1e-300  # whose inverse is finite
 def eliminate(objective: Objective, layout: Layout, point: Point) -> Preconditioned:
     """Build the model, which is exact if the lines of θ share their Hessian."""
     data, penalty = objective
-    hessian = Hessian(data, point.theta, penalty.curvature)
     if not data.lines_share_hessian:
-        row, diagonal = hessian.moments()
-        solve = solve_by_line(hessian, lambda own: Elimination(own, layout).solve)
-        border = Bordered.on_intercept(row, diagonal, data.rows.eps)
-        return Preconditioned(objective, hessian, diagonal, solve, border)
+        return model_by_line(objective, point, lambda own: Elimination(own, layout).solve)
+    hessian = Hessian(data, point.theta, penalty.curvature)
     inverse = Elimination(hessian, layout, point.gradient)
     return Preconditioned(
         objective,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from math import inf
+from math import inf, log
 
 from sklearn_gd._curvature.coupled import Coupler
 from sklearn_gd._curvature.eliminated import eliminate
@@ -38,6 +38,7 @@ from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._objective.row_space import RowSpace
 from sklearn_gd._objective.typical import looks_uncorrelated
+from sklearn_gd._types import EPS
 
 MAX_MATRIX = 4096  # the side of the largest matrix that is factored: 128 MB, and a second
 MAX_SPARE_CELLS = 1 << 23  # a model may have as many cells as X has values, or 64 MB
@@ -50,6 +51,9 @@ GRAM_PASSES = 18  # what scaling alone needs; a cheaper matrix is formed at the 
 # Between uncorrelated columns a matrix saves few steps, unless it is exact and constant.
 # So one whose price in passes is within this range is put off, as if it cost the most.
 IDLE_MATRIX_PASSES = 3, 24
+SCALING_PASSES = 8  # beyond its steps: to find the scales, and to be clearly the sooner
+# Dense columns lose curvature at about one rate, so their scales go stale late.
+DENSE_STALE_FACTOR = 0.25
 BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders before it
 BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
@@ -64,10 +68,30 @@ def gram_in_passes(rows: Rows, loss: Loss) -> float:
     return inf
 
 
-def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> Schedule:
+def scaling_suffices(objective: Objective, tol: float) -> bool:
+    """Whether steps on scaled columns should fit least squares sooner than a Gram matrix.
+
+    Between uncorrelated columns, each step cuts the gap by about columns/rows. A proof
+    without a matrix needs it cut to tol⁴.
+    """
+    (data, penalty), rows = objective, objective.data.rows
+    if not (penalty.is_smooth and 0 < rows.n_columns < rows.n_rows):
+        return False
+    steps = 4 * log(max(tol, EPS**0.5)) / log(rows.n_columns / rows.n_rows)
+    is_sooner = SCALING_PASSES + steps < gram_in_passes(rows, data.loss) < inf
+    return is_sooner and looks_uncorrelated(rows, scaled=not objective.wants_least_norm)
+
+
+def plan(
+    objective: Objective,
+    sample: DataTerm | None,
+    eager: bool = False,
+    by_scaling: bool = False,
+) -> Schedule:
     """Lay out the models for `objective`, and for a `sample` of its rows.
 
-    If `eager`, the first has the best matrix that there is, or else a border.
+    If `eager`, the first has the best matrix that there is, or else a border. If
+    `by_scaling`, it has no matrix, however cheap that is.
     """
     data = objective.data
     sources = [sample, data] if sample else [data]
@@ -75,12 +99,12 @@ def plan(objective: Objective, sample: DataTerm | None, eager: bool = False) -> 
         options = _working_set_options(objective, sources)
     elif (options := _factored_options(objective, sources)) and eager:
         options = options[-1:]
+    elif by_scaling:
+        options = [_scaling(objective, Scaler(objective)), *options]
     else:
         options = _put_off_if_idle(objective, options)
-        options = (
-            _scaled_options(objective, options[0].seconds if options else inf)[eager:]
-            + options
-        )
+        matrix_seconds = options[0].seconds if options else inf
+        options = _scaled_options(objective, matrix_seconds)[eager:] + options
     return Schedule(options, _step_seconds(data), data)
 
 
@@ -111,7 +135,7 @@ def _working_set_options(objective: Objective, sources: list[DataTerm]) -> list[
 
 
 def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Option]:
-    data, (n_scores, width) = objective.data, objective.data.shape
+    data = objective.data
     whiteners, rank = _whiteners(objective, sources)
     options = [
         Option(
@@ -125,24 +149,30 @@ def _factored_options(objective: Objective, sources: list[DataTerm]) -> list[Opt
         options = [o for o in options[:-1] if o.seconds < eliminated.seconds] + [eliminated]
     if data.lines_share_hessian or not whiteners:
         return options
-    side = (n_scores - data.loss.is_shift_invariant) * rank
-    if not eliminated and n_scores * width**2 <= BY_LINE_SHARE * _spare_cells(data.rows):
-        build, seconds = (
-            partial(whiten_each_line, objective),
-            n_scores * gram_seconds(data.rows),
-        )
-        is_cheaper = ROUGH_SHARE * seconds < coupled_seconds(data.rows, side)
-        # Separation is recognised sooner with the coupled model.
-        if (side > MAX_MATRIX or is_cheaper) and not objective.may_lack_minimum:
-            options.append(Option(ROUGH_SHARE * seconds, partial(build, MatrixPrecision())))
-        if side > MAX_MATRIX:
-            precision = MatrixPrecision(tries_single=False)
-            options.append(Option(2 * seconds, partial(build, precision)))
+    side = (data.shape[0] - data.loss.is_shift_invariant) * rank
+    if not eliminated:
+        options += _by_line_options(objective, side)
     if side <= MAX_MATRIX:
         for source, seconds, whiten in whiteners:
             if source is data or source.rows.n_rows >= SAMPLE_ROWS_PER_COLUMN * side:
                 seconds += coupled_seconds(source.rows, side)
                 options.append(Option(seconds, Coupler(objective, whiten), source is data))
+    return options
+
+
+def _by_line_options(objective: Objective, side: int) -> list[Option]:
+    """Return the models with a matrix for each class, where a coupled one has this side."""
+    rows, (n_scores, width), options = objective.data.rows, objective.data.shape, []
+    if n_scores * width**2 > BY_LINE_SHARE * _spare_cells(rows):
+        return []
+    build, seconds = partial(whiten_each_line, objective), n_scores * gram_seconds(rows)
+    is_cheaper = ROUGH_SHARE * seconds < coupled_seconds(rows, side)
+    # Separation is recognised sooner with the coupled model.
+    if (side > MAX_MATRIX or is_cheaper) and not objective.may_lack_minimum:
+        options.append(Option(ROUGH_SHARE * seconds, partial(build, MatrixPrecision())))
+    if side > MAX_MATRIX:
+        precision = MatrixPrecision(tries_single=False)
+        options.append(Option(2 * seconds, partial(build, precision)))
     return options
 
 
@@ -206,7 +236,7 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
     if matrix_seconds <= GRAM_PASSES * step + restoring * (3 if rows.is_sparse else 1):
         return []
     scale = Scaler(objective)
-    options = [Option(2 * step, partial(scale, 0, least_norm, False))]
+    options = [_scaling(objective, scale)]
     if not rows.is_sparse and matrix_seconds < inf:  # no dense column stands out
         return options
     room, last_resort = _spare_cells(rows) // width, []
@@ -231,6 +261,13 @@ def _scaled_options(objective: Objective, matrix_seconds: float) -> list[Option]
         else:
             options.append(Option(max(seconds, options[-1].seconds), build_apart))
     return options + last_resort
+
+
+def _scaling(objective: Objective, scale: Scaler) -> Option:
+    build = partial(scale, 0, objective.wants_least_norm, False)
+    option = Option(2 * _step_seconds(objective.data), build)
+    is_sparse = objective.data.rows.is_sparse
+    return option if is_sparse else option._replace(stale_factor=DENSE_STALE_FACTOR)
 
 
 def _step_seconds(data: DataTerm) -> float:

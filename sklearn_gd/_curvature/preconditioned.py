@@ -55,10 +55,8 @@ class Preconditioned(Model):
 
     def proof(self, point: Point, minimum: Minimum, slack: Slack) -> Proof:
         objective, source = self.objective, self.hessian.data
-        if source.loss.is_quadratic:
-            return Proof(
-                self.expected_gap(point, minimum, slack)
-            )  # as any slope is allowed
+        if source.loss.is_quadratic:  # which allows any slope
+            return Proof(self.expected_gap(point, minimum, slack))
         if self.border is not None:
             chosen = np.zeros(point.theta.shape, dtype=bool)
             chosen[:, self.border.border] = chosen[:, -1] = True
@@ -72,12 +70,8 @@ class Preconditioned(Model):
             return None
         (data, penalty), gradient = self.objective, point.gradient
         hessian = exact_hessian(data, point.theta, penalty.curvature).stored()
-        wanted = (
-            SPARE
-            * slack.flatness
-            * slack.gap
-            / np.vdot(gradient, self.solve_centred(gradient))
-        )
+        size = np.vdot(gradient, self.solve_centred(gradient))
+        wanted = SPARE * slack.flatness * slack.gap / size
         move, left = conjugate_gradients(
             hessian.times_move,
             self.solve_centred,
@@ -98,9 +92,20 @@ class Preconditioned(Model):
         return np.asarray(move - move.mean(axis=0))
 
 
+def model_by_line(
+    objective: Objective, point: Point, invert: Callable[[Hessian], Operator]
+) -> Preconditioned:
+    """Give each line of θ its own Hessian, and leave out how the lines interact."""
+    data, penalty = objective
+    hessian = Hessian(data, point.theta, penalty.curvature).stored()
+    row, diagonal = hessian.moments()
+    solve = solve_by_line(hessian, invert)
+    border = Bordered.on_intercept(row, diagonal, data.rows.eps)
+    return Preconditioned(objective, hessian, diagonal, solve, border)
+
+
 def solve_by_line(hessian: Hessian, invert: Callable[[Hessian], Operator]) -> Operator:
     """Invert each line's own Hessian. A rare class has far less curvature than the mean."""
-    hessian = hessian.stored()
     solvers = [invert(replace(hessian, line=line)) for line in range(len(hessian.theta))]
     return lambda gradient: np.stack(
         [solve(g) for solve, g in zip(solvers, gradient, strict=True)]

@@ -42,15 +42,15 @@ class Scaler:
             for urgency in (diagonal, lingering):
                 count = max(n_border - int(self._chosen[:-1].sum()), 0)
                 count = (count + 1) // 2 if urgency is diagonal else count
-                self._chosen[
-                    np.argsort(np.where(self._chosen, np.inf, -urgency))[:count]
-                ] = True
+                order = np.argsort(np.where(self._chosen, np.inf, -urgency))
+                self._chosen[order[:count]] = True
         if self._chosen[:-1].any():
             inverse = Bordered.on(hessian, self._chosen, diagonal)
         solve: Operator = inverse.solve
         if by_line:
             solve = solve_by_line(
-                hessian, lambda own: Bordered.on(own, self._chosen, own.diagonal()).solve
+                hessian.stored(),
+                lambda own: Bordered.on(own, self._chosen, own.diagonal()).solve,
             )
         if common and len(variances := inverse.rest[~inverse.is_lost]):
             if variances.max() > MAX_COMMON_SPREAD * np.median(variances):

@@ -16,8 +16,8 @@ from sklearn_gd._curvature.model import Model
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
 
-# An inexact model is built again once J has fallen by this factor, or after this many
-# steps: each rebuild costs L-BFGS its memory.
+# An inexact model is built again once J has fallen by about this factor, or after this
+# many steps: each rebuild costs L-BFGS its memory.
 STALE_FACTOR, STALE_STEPS = 0.8, 50
 FORESIGHT = 6  # times what was spent: the most that is staked on a forecast
 WARM_STEPS = 10  # about what a rough model takes to prove a gap that is small already
@@ -30,6 +30,7 @@ class Option(NamedTuple):
     build: Callable[[Point], Model | None]  # None if it proves unfit for this data
     #: Whether a fresh build gives Newton's own step.
     is_exact: bool = False
+    stale_factor: float = STALE_FACTOR
 
 
 class Schedule:
@@ -77,13 +78,10 @@ class Schedule:
         if self._built_at is None or (age < 2 and not minimum.seconds):
             return False
         if level == self.level:
-            has_moved = (
-                point.value < STALE_FACTOR * self._built_at.value or age > STALE_STEPS
-            )
+            has_fallen = point.value < option.stale_factor * self._built_at.value
+            would_help = option.is_exact or has_fallen or age > STALE_STEPS
             is_paid_for = option.seconds <= 2 * age * step_seconds
-            if not (
-                self._is_stale(point) and is_paid_for and (option.is_exact or has_moved)
-            ):
+            if not (self._is_stale(point) and would_help and is_paid_for):
                 return False
         if pays := to_come > option.seconds:
             self._build(point, level)
@@ -91,20 +89,16 @@ class Schedule:
 
     def skip_ahead(self, point: Point) -> bool:
         """Go to the best model that is cheap, to prove that a warm start needs no steps."""
-        if (
-            pays := (level := self._affordable(WARM_STEPS * self._step_seconds))
-            > self.level
-        ):
+        level = self._affordable(WARM_STEPS * self._step_seconds)
+        if pays := level > self.level:
             self._build(point, level)
         return pays
 
     def refresh(self, point: Point, target: float) -> bool:
         """Build the model again, if that is quicker than the steps to `target`."""
         seconds = self._options[self.level].seconds
-        if (
-            pays := self._is_stale(point)
-            and seconds < self._steps_to(target) * self._step_seconds
-        ):
+        to_come = self._steps_to(target) * self._step_seconds
+        if pays := self._is_stale(point) and seconds < to_come:
             self._build(point, self.level)
         return pays
 

@@ -13,7 +13,7 @@ from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.conjugate_gradients import Operator
 from sklearn_gd._curvature.hessian import Hessian, require_range
 from sklearn_gd._curvature.lines import Lines
-from sklearn_gd._curvature.preconditioned import Preconditioned, solve_by_line
+from sklearn_gd._curvature.preconditioned import Preconditioned, model_by_line
 from sklearn_gd._curvature.whitening import Split, Whitening, split, whiten
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.data_term import DataTerm
@@ -36,9 +36,14 @@ class Whitened:
     diagonal: Floats
 
     @classmethod
-    def of(cls, hessian: Hessian, first: Split, row: Floats, diagonal: Floats) -> Whitened:
-        noise = hessian.noise(diagonal)
-        whitening = whiten(first, hessian.measure, noise, hessian.data.rows.finest_eps)
+    def of(
+        cls, hessian: Hessian, first: Split, row: Floats, diagonal: Floats
+    ) -> Whitened | None:
+        """Return None if a matrix in float32 leaves directions that seem to be null."""
+        noise, eps = hessian.noise(diagonal), hessian.data.rows.finest_eps
+        whitening = whiten(first, hessian.measure, noise, eps)
+        if first.eps > eps and len(whitening.null):
+            return None
         null = whitening.orthonormal_null(hessian.measure, noise)
         return cls(hessian, whitening._replace(null=null), row, diagonal)
 
@@ -115,22 +120,16 @@ def _whiten(hessian: Hessian, gradient: Floats | None, single: bool) -> Whitened
 def whiten_each_line(
     objective: Objective, precision: MatrixPrecision, point: Point
 ) -> Preconditioned:
-    """Give each line of θ its own Hessian, and leave out how the lines interact."""
-    data, penalty = objective
-    hessian = Hessian(data, point.theta, penalty.curvature).stored()
-    row, diagonal = hessian.moments()
+    """Return the model that factors a matrix for each line of θ."""
 
     def invert(own: Hessian) -> Operator:
         factor = partial(_whiten, own, None)
         return precision.attempt(factor, own.multiplications, own.size).whitening.solve
 
-    border = Bordered.on_intercept(row, diagonal, data.rows.eps)
-    return Preconditioned(
-        objective, hessian, diagonal, solve_by_line(hessian, invert), border
-    )
+    return model_by_line(objective, point, invert)
 
 
-def whiten_row_span(objective: Objective, point: Point) -> Whitened:
+def whiten_row_span(objective: Objective, point: Point) -> Whitened | None:
     """Whiten few rows of many columns, under one `l2` for all.
 
     Every gradient lies in the span of the rows and of θ, so only that is whitened.

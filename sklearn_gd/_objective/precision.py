@@ -20,8 +20,11 @@ LARGEST_USUAL = 1e10
 MAX_COLUMNS = 4096  # the sum over a longer row loses too many digits
 # A matrix with fewer multiplications, or a shorter side, does not repay the conversion.
 MIN_MULTIPLICATIONS, MIN_SIDE = 1e7, 17
-# A Gram matrix in float32 leaves a pass or two to do, which a narrow one does not repay.
-MIN_EXPANSION_COLUMNS = 65
+# A Gram matrix in float32 leaves a pass or two to do. To repay those takes so many columns,
+# and more for each further output.
+MIN_EXPANSION_COLUMNS, COLUMNS_PER_OUTPUT = 65, 8
+# A table with more indicators has columns that depend on others, which takes float64.
+MAX_INDICATOR_SHARE = 0.5
 # Rounding reaches the scores magnified by the condition number, and averages out over
 # the rows. The number must be under this many times the root of their count.
 MAX_KERNEL_CONDITION = 200
@@ -53,10 +56,12 @@ def column_rounding(rows: Rows, typical: Typical) -> Array:
     return np.where(is_exact, 0.0, 0.35 * rows.data_eps)
 
 
-def expansion_in_single(rows: Rows) -> bool:
+def expansion_in_single(rows: Rows, typical: Typical) -> bool:
     """Whether to form least squares' Gram matrix in float32 at first."""
-    is_wide = rows.n_columns >= MIN_EXPANSION_COLUMNS or rows.eps > EPS
-    return is_wide and _repays(rows.n_values * rows.n_columns, rows.n_columns)
+    least = MIN_EXPANSION_COLUMNS + COLUMNS_PER_OUTPUT * (rows.n_scores - 1)
+    is_suited = rows.n_columns >= least and typical.indicator_share <= MAX_INDICATOR_SHARE
+    multiplications = rows.n_values * rows.n_columns
+    return (is_suited or rows.eps > EPS) and _repays(multiplications, rows.n_columns)
 
 
 def kernel_in_single(rows: Rows, condition: float) -> bool:

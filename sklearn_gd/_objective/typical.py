@@ -24,6 +24,8 @@ class Typical(NamedTuple):
     spread: Floats
     #: Marks the columns of whole numbers.
     is_whole: Array
+    #: The share of columns that seem to have two values or one, as a category's levels do.
+    indicator_share: float
     target_centre: Floats
     target_range: Floats
 
@@ -46,19 +48,25 @@ class Typical(NamedTuple):
         if rows.data_eps > rows.finest_eps:
             is_whole[seen] = (values % 1 == 0).all(axis=1)
         y = np.sort(X.fetch(block.y))
-        return cls(centre, spread, is_whole > 0, y[:, count // 2], y[:, -1] - y[:, 0])
+        n_varied = np.count_nonzero(distances[:, -1] > spread[seen])
+        share = 1 - n_varied / rows.n_columns
+        return cls(
+            centre, spread, is_whole > 0, share, y[:, count // 2], y[:, -1] - y[:, 0]
+        )
 
 
-def looks_uncorrelated(rows: Rows) -> bool:
+def looks_uncorrelated(rows: Rows, scaled: bool = True) -> bool:
     """Whether a few dense rows show little correlation between the columns.
 
     The inner product of two standardised rows has the variance Σ correlation², over all
-    pairs of columns. Each column with itself gives one.
+    pairs of columns. Each column with itself gives one. Unless they will be `scaled`
+    apart, the columns must also be alike in variance.
     """
     if rows.is_sparse or rows.n_rows < MAX_ROWS:
         return False
     X = rows.gather(MAX_ROWS).X.to_array()
     X = X - X.mean(axis=0)
-    X /= np.sqrt(np.vecdot(X.T, X.T) / len(X))  # NaN if a column has only rare values
+    variances = np.vecdot(X.T, X.T) / len(X)  # zero if a column has only rare values
+    X /= np.sqrt(variances if scaled else variances.mean() * (variances > 0))
     products = (X @ X.T)[np.tri(len(X), k=-1, dtype=bool)]
     return bool(products.var() < (1 + SLIGHT_CORRELATION) * rows.n_columns)

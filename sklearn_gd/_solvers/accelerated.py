@@ -13,6 +13,7 @@ from sklearn_gd._curvature.planning import (
     gram_in_passes,
     plan,
     plan_row_space,
+    scaling_suffices,
 )
 from sklearn_gd._curvature.whitening import Cholesky
 from sklearn_gd._descent.loop import Descent, Function, Outcome
@@ -22,7 +23,8 @@ from sklearn_gd._objective.penalty import Penalty, Regularization
 from sklearn_gd._objective.precision import expansion_in_single
 from sklearn_gd._objective.prepared import PreparedData
 from sklearn_gd._objective.row_space import RowSpace
-from sklearn_gd._solvers.convergence import Tolerance, is_tiny
+from sklearn_gd._objective.typical import Typical
+from sklearn_gd._solvers.convergence import Assessment, Tolerance, is_tiny
 from sklearn_gd._solvers.least_norm import least_norm
 from sklearn_gd._solvers.newton import NewtonDescent
 from sklearn_gd._solvers.separation import SeparationCheck
@@ -39,6 +41,7 @@ LEAST_EXPANSION_PIVOT = 1e-6
 MAX_ROW_SPACE_STEPS = 250
 # Rounding may excuse this many times `tol`. More is the mark of a θ that is running off.
 RUNAWAY_GAP = 1000
+SHRUNK_SLACK = 2  # times less, which takes another proof
 
 
 def fit_accelerated(
@@ -78,15 +81,16 @@ def _fit(
     guess: Floats | None = None,
 ) -> Fit:
     data, coordinates = prepared.term(centred=True, double=double)
-    objective, J, sample = _quickest_form(Objective(data, penalty))
+    objective = Objective(data, penalty)
+    by_scaling = scaling_suffices(objective, settings.tol)
+    objective, J, sample = _quickest_form(objective, prepared.typical, by_scaling)
     data, start = objective.data, coordinates.enter(start)
     tolerance = Tolerance.of(data, settings.tol, data.value_at_zero, penalty.has_l2)
     separation = (
         SeparationCheck(objective, tolerance.tol) if objective.may_lack_minimum else None
     )
-    newton = NewtonDescent(
-        objective, J, plan(objective, sample, eager=is_tiny(data)), tolerance, separation
-    )
+    schedule = plan(objective, sample, is_tiny(data), by_scaling)
+    newton = NewtonDescent(objective, J, schedule, tolerance, separation)
     first, better = first_points(objective, J, start, sample)
     if (
         guess is not None
@@ -123,25 +127,33 @@ def _fit(
         and is_converged
         and (start[:, :-1].any() or not newton.schedule.kept_least_norm)
     ):
-        allowed = newton.now.slack.gap / 2
-        shortest = least_norm(newton.schedule.model, point.theta, allowed)
-        if shortest is not point.theta and J(shortest).value <= point.value + allowed:
-            return fit._replace(theta=coordinates.leave(shortest))
+        model, allowed = newton.schedule.model, newton.now.slack.gap / 2
+        shortest = least_norm(model, point.theta, allowed)
+        if (
+            shortest is point.theta
+            or not (end := J(shortest)).value <= point.value + allowed
+        ):
+            return fit
+        fit = fit._replace(theta=coordinates.leave(shortest))
+        # The rounding of a long θ may have excused a gap that a short one's does not.
+        if allowed > SHRUNK_SLACK * Assessment(model, end, tolerance).slack.gap:
+            return fit.then(_fit(prepared, penalty, fit.theta, settings.after(fit), double))
     return fit
 
 
-def _quickest_form(objective: Objective) -> tuple[Objective, Function, DataTerm | None]:
+def _quickest_form(
+    objective: Objective, typical: Typical, by_scaling: bool
+) -> tuple[Objective, Function, DataTerm | None]:
     """Form the Gram matrix if that pays, or else draw a sample. Also return J."""
     data, penalty = objective
-    if gram_in_passes(data.rows, data.loss) > (
-        GRAM_PASSES if penalty.is_smooth else NONSMOOTH_GRAM_PASSES
-    ):
-        return (
-            objective,
-            objective.function(),
-            data.sample if data.rows.n_columns < MAX_MATRIX else None,
-        )
-    data = data.expanded_in_single if expansion_in_single(data.rows) else data.expanded
+    if by_scaling:
+        return objective, objective.function(), None
+    most_passes = GRAM_PASSES if penalty.is_smooth else NONSMOOTH_GRAM_PASSES
+    if gram_in_passes(data.rows, data.loss) > most_passes:
+        sample = data.sample if data.rows.n_columns < MAX_MATRIX else None
+        return objective, objective.function(), sample
+    in_single = expansion_in_single(data.rows, typical)
+    data = data.expanded_in_single if in_single else data.expanded
     objective = Objective(data, penalty)
     return objective, objective.function(by_gram=_expansion_is_accurate(objective)), None
 
