@@ -5,7 +5,9 @@ import os
 import time
 import tracemalloc
 import warnings
+from functools import reduce
 from math import inf
+from operator import or_
 
 from threadpoolctl import threadpool_limits
 
@@ -61,7 +63,12 @@ def isolated(generator, patience):
     return results
 
 
-def race(make, problem, optimum, limit=inf, judging=0.0):
+def in_process(generator, patience):
+    """Collect the same without a fork, which a GPU's context does not survive."""
+    return reduce(or_, generator(), {})
+
+
+def race(make, problem, optimum, limit=inf, judging=0.0, run=isolated):
     """Find the loosest tolerance that is accurate enough, and time it.
 
     A solver is given up once a single fit takes longer than `limit`. To judge a fit
@@ -96,7 +103,7 @@ def race(make, problem, optimum, limit=inf, judging=0.0):
                     best = min(best, seconds(lambda: fit(tol), 1, 0.05))
                     yield {"seconds": best, "tol": tol}
 
-    return isolated(search, patience=min(1.3 * limit + 0.3 + judging, 120))
+    return run(search, patience=min(1.3 * limit + 0.3 + judging, 120))
 
 
 def at_defaults(make, problem, optimum, patience=5):

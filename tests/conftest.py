@@ -7,6 +7,9 @@ os.environ["MPLBACKEND"] = "Agg"
 import numpy as np
 import pytest
 from hypothesis import settings
+from sklearn import config_context
+
+from tests.devices import DEVICES, Device
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -32,3 +35,10 @@ def passes(monkeypatch):
 
     monkeypatch.setattr(DataTerm, "__call__", counted)
     return sizes
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    """Each device in turn, with array API dispatch on."""
+    with config_context(array_api_dispatch=True):
+        yield Device(request.param)

@@ -3,14 +3,12 @@
 import pickle
 import tracemalloc
 
-import array_api_strict
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -297,15 +295,10 @@ def test_a_shuffled_dask_frame_keeps_its_rows_together(rng):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("options", [*OPTIONS, {"clusters": np.arange(300) % 3}])
-def test_arrays_on_a_device(kind, options):
+def test_arrays_on_a_device(device, kind, options):
     X, y = make(kind, d=2)
-    device = array_api_strict.Device("device1")
-    with config_context(array_api_dispatch=True):
-        on_device = array_api_strict.asarray(X, device=device)
-        table = table_of(
-            kind, on_device, array_api_strict.asarray(y, device=device), **options
-        )
-        ends = table.interval(on_device)
+    table = table_of(kind, device.put(X), device.put(y), **options)
+    ends = table.interval(device.put(X))
     expected = table_of(kind, X, y, **options)
     assert_allclose(table.to_frame(), expected.to_frame(), 1e-7)
     assert_allclose(ends, expected.interval(X), 1e-7)

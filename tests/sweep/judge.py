@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import numpy as np
+from sklearn import config_context
 
 from sklearn_gd import GDLinearRegression, GDLogisticRegression
 from tests.sweep.oracle import Oracle
@@ -28,24 +29,28 @@ def lowered_thresholds(regimes):
         yield
 
 
-def fit(problem):
+def fit(problem, device=None):
     """Return the fitted model and its warnings."""
     estimator = GDLogisticRegression if problem.classify else GDLinearRegression
     model = estimator(**problem.params, max_iter=MAX_STEPS)
     with (
         lowered_thresholds(problem.regimes),
+        config_context(array_api_dispatch=device is not None),
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always")
-        model.fit(problem.stored(), problem.y, problem.weight)
+        X = device.put(problem.dense()) if device else problem.stored()
+        model.fit(X, problem.y, problem.weight)
+    if device:
+        model.coef_, model.intercept_ = map(device.get, (model.coef_, model.intercept_))
     return model, " ".join(str(warning.message) for warning in caught)
 
 
-def judge(seed):
+def judge(seed, device=None):
     """Return a verdict, which may be one of the FAULTS, and what it rests on."""
     problem = make_problem(seed)
     try:
-        model, warning = fit(problem)
+        model, warning = fit(problem, device)
     except Exception as error:
         return "crash", repr(error)
     theta = np.vstack([model.coef_.T, model.intercept_]).astype(float)

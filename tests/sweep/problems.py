@@ -47,11 +47,12 @@ class Problem:
     regimes: list
     features: list
 
-    def stored(self):
+    def dense(self):
         X = self.X.astype(np.float32) if "float32" in self.storage else self.X
-        if "sparse" in self.storage:
-            return sparse.csr_array(X)
         return np.asfortranarray(X) if self.storage == "Fortran" else X
+
+    def stored(self):
+        return sparse.csr_array(self.dense()) if "sparse" in self.storage else self.dense()
 
     def __str__(self):
         lines = len(set(self.y)) if self.classify else self.y.shape[1]
