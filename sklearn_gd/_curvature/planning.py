@@ -32,11 +32,12 @@ from sklearn_gd._curvature.working_set_builder import FIRST_SIZE, WorkingSetBuil
 from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point
-from sklearn_gd._objective.data_term import SAMPLE_ROWS_PER_COLUMN, DataTerm
+from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.losses.base import Loss
 from sklearn_gd._objective.objective import Objective
 from sklearn_gd._objective.precision import MatrixPrecision
 from sklearn_gd._objective.row_space import RowSpace
+from sklearn_gd._objective.sampling import SAMPLE_ROWS_PER_COLUMN
 from sklearn_gd._objective.typical import looks_uncorrelated
 from sklearn_gd._types import EPS
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.pieces import Combine, LocalPieces, Pieces, Totals
-from sklearn_gd._types import EPS, Array
+from sklearn_gd._types import EPS, Array, Floats
 
 Transform: TypeAlias = Callable[[Block], Block]
 
@@ -118,10 +118,34 @@ class Rows:
         fraction, threads = count / self.n_rows, self.pieces.threads
         shares = self.pieces.split(self.n_scores, self.n_rows // threads.count)
         (blocks,) = shares.reduce(lambda share: ([_thinned(share, fraction)],))
+        return self._held(blocks, count, self.transforms)
+
+    def importance_sample(self, count: int, favour: Callable[[Block], Floats]) -> Rows:
+        """Return the same, but with each row `favour` times as likely to be in it.
+
+        That is at least one, and the row's weight is lowered to match.
+        """
+        fraction = count / self.n_rows
+
+        def drawn(block: Block) -> tuple[list[Block]]:
+            chances = np.minimum(fraction * favour(block), 1.0)
+            index = np.flatnonzero(np.arange(len(chances)) * GOLDEN_RATIO % 1 < chances)
+            block = block.take(index)
+            weight = block.weighted(block.X.put(fraction / chances[index]))
+            return ([replace(block, weight=weight)],)
+
+        sample = self._held(self.reduce(drawn)[0], count, ())
+        return replace(sample, least_weight=fraction * self.least_weight)
+
+    def _held(
+        self, blocks: list[Block], count: int, transforms: tuple[Transform, ...]
+    ) -> Rows:
+        """Return about `count` rows that were copied from these, with `transforms` done."""
+        threads = self.pieces.threads
         if len(blocks) > 2 * threads.count or count * self.n_columns < COPY_LIMIT // 4:
             blocks = [Block.stack(blocks)]
         blocks = [block for block in blocks if block.X.shape[0]]
-        pieces = LocalPieces(blocks, threads).map(partial(_apply, self.transforms))
+        pieces = LocalPieces(blocks, threads).map(partial(_apply, transforms))
         n_rows = sum(block.X.shape[0] for block in pieces.pieces)
         weighted = [
             block.X.total(block.weight) for block in blocks if block.weight is not None

@@ -13,16 +13,10 @@ from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point
 from sklearn_gd._objective.losses.base import Loss
+from sklearn_gd._objective.rare_values import RareValues
+from sklearn_gd._objective.sampling import draw_sample
 from sklearn_gd._objective.textbook import mean_loss, total_loss
 from sklearn_gd._types import Array, Floats
-
-# A sample is this fraction of the rows, so that fitting it costs about one pass,
-SAMPLE_SHARE = 16
-# and at most 64 MB, or 16 MB if it must cross a network.
-SAMPLE_VALUES, REMOTE_SAMPLE_VALUES = 1 << 23, 1 << 21
-# It needs this many rows for each column to show the curvature, and so many in all.
-SAMPLE_ROWS_PER_COLUMN, MIN_SAMPLE_ROWS = 6, 2000
-MAX_SAMPLE_SHARE = 1 / 7  # a larger one saves less than it costs
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,8 @@ class DataTerm:
     column_eps: Array = 0.0
     #: What was taken from each column as the rows were read.
     origin: Array = 0.0
+    #: Each dense column's median, if some column seldom has another value.
+    usual: Array = None
     #: For a quadratic loss that was expanded: its point at zero, and XᵀX/Σu.
     anchor: Point | None = None
     gram: Floats | None = None
@@ -106,13 +102,15 @@ class DataTerm:
     @cached_property
     def sample(self) -> DataTerm | None:
         """The same loss on a sample of rows, if one is much cheaper and still telling."""
-        rows = self.rows
-        n_values = SAMPLE_VALUES if rows.in_memory else REMOTE_SAMPLE_VALUES
-        count = rows.n_rows * min(1 / SAMPLE_SHARE, n_values / max(rows.n_values, 1))
-        count = max(int(count), SAMPLE_ROWS_PER_COLUMN * rows.n_columns, MIN_SAMPLE_ROWS)
-        if count > MAX_SAMPLE_SHARE * rows.n_rows:
+        rows = draw_sample(self.rows, self.usual)
+        return self.with_rows(rows) if rows else None
+
+    @cached_property
+    def rare_values(self) -> RareValues | None:
+        """What a sample, or else all the rows, show of the columns with rare values."""
+        if self.usual is None:
             return None
-        return self.with_rows(rows.sample(count))
+        return RareValues.of((self.sample or self).rows, self.usual)
 
     @cached_property
     def expanded(self) -> DataTerm:
@@ -135,14 +133,14 @@ class DataTerm:
     def columns(self, index: Array) -> DataTerm:
         """Return the term with only these columns and the intercept."""
         kept = np.append(index, self.rows.n_columns)
-        eps, origin = (
-            v[index] if np.ndim(v) else v for v in (self.column_eps, self.origin)
-        )
+        by_column = self.column_eps, self.origin, self.usual
+        eps, origin, usual = (v[index] if np.ndim(v) else v for v in by_column)
         return replace(
             self,
             rows=self.rows.columns(index),
             column_eps=eps,
             origin=origin,
+            usual=usual,
             anchor=None,
             gram=None if self.gram is None else self.gram[np.ix_(kept, kept)],
         )

@@ -11,6 +11,7 @@ from sklearn_gd._objective.data_term import DataTerm
 from sklearn_gd._objective.expansion import Expansion
 from sklearn_gd._objective.losses.base import ClassLoss, Loss
 from sklearn_gd._objective.penalty import Penalty
+from sklearn_gd._objective.rare_values import RareValues
 from sklearn_gd._objective.textbook import cost
 
 # The relative change in J below which a line search goes by slopes. For a quadratic
@@ -35,6 +36,14 @@ class Objective(NamedTuple):
     def may_lack_minimum(self) -> bool:
         """Whether J would fall for ever if the classes were separable."""
         return may_lack_minimum(self.data.loss, self.penalty)
+
+    @property
+    def rare_values(self) -> RareValues | None:
+        """The columns on which to restrain a move, if that could help and do no harm."""
+        data, penalty = self
+        # With no penalty, it would lead away from the least norm and hide separation.
+        is_safe = data.fit_intercept and penalty.is_smooth and not self.may_lack_minimum
+        return data.rare_values if is_safe and isinstance(data.loss, ClassLoss) else None
 
     def function(self, by_gram: bool = False) -> Function:
         """Return J, evaluated on the rows or on the data term's Gram matrix."""

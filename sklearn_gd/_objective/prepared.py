@@ -174,13 +174,16 @@ class PreparedData:
             transforms.append(lambda block: block.with_matrix(block.X.shifted(origin)))
         if (eps := rows.data_eps if single else rows.finest_eps) != rows.eps:
             rows = replace(rows, eps=eps)
+        typical, shift = self.typical, 0.0 if origin is None else origin
+        has_rare_values = not (rows.is_sparse or typical.spread.all())
         return DataTerm(
             rows.through(*transforms),
             self.loss,
             self.fit_intercept,
             self.require_finite,
-            column_rounding(rows, self.typical),
-            0.0 if origin is None else origin,
+            column_rounding(rows, typical),
+            shift,
+            typical.centre - shift if has_rare_values else None,
         )
 
 

@@ -22,6 +22,7 @@ PLUNGE = 1e-2
 # The products that conjugate gradients may use: beyond twice the steps so far, while there
 # is a better model to turn to, and in all when there is not.
 FIRST_PRODUCTS, LAST_PRODUCTS = 50, 2000
+MAX_RESTRAINED_STEPS = 15  # a long move that persists is needed, as by nearly equal columns
 UNFINISHED = Outcome.STALLED, Outcome.TOO_SLOW, Outcome.OSCILLATING
 
 #: Is asked at each point, with the decrease that is predicted. May end the descent.
@@ -46,6 +47,7 @@ class NewtonDescent:
         self._tolerance, self._check = tolerance, check
         self._search, self._penalty = objective.line_search(J), objective.penalty
         self._is_smooth = objective.penalty.is_smooth
+        self._rare, self._n_restrained = objective.rare_values, 0
         self._patience = Patience()
         self._reviewed: Point | None = None
         self._prove_below = inf  # the expected gap at which to try the next proof
@@ -109,6 +111,8 @@ class NewtonDescent:
             move = self.now.minimum.move
             # L-BFGS would carry coefficients across the zero that the model has stopped at.
             move = self._memory.correct(point, move) if self._is_smooth else move
+            if following := self._restrained_step(point, move):
+                return following
             if following := self._search(point, move, self.now.value_rounding):
                 return following
             if self._memory.forget():
@@ -119,6 +123,15 @@ class NewtonDescent:
                 return None
         following, self._better = self._better, None
         return following
+
+    def _restrained_step(self, point: Point, move: Floats) -> Point | None:
+        """Take a move without its excesses on rare rows, if it has any."""
+        if not self._rare or (restrained := self._rare.restrained(move)) is move:
+            return None
+        self._n_restrained += 1
+        if self._n_restrained == MAX_RESTRAINED_STEPS:
+            self._rare = None
+        return self._search(point, restrained, self.now.value_rounding)
 
     def _blind_step(self, move: Floats) -> Point | None:
         """Take a move too small for a search to see, as a row on a tail needs."""
