@@ -112,5 +112,5 @@ class _Coupled:
 
     def _read(self, single: bool, block: Block) -> tuple[Array, Array, list[Array]]:
         xp, features = block.X.xp, block.X.scores(self._lines)
-        features = xp.astype(features, xp.float32) if single else features
+        features = xp.astype(features, block.X.single) if single else features
         return self.hessian.curvature(block), block.weight, [features] * self.n_lines

@@ -294,9 +294,9 @@ def coupled_matrix(
         diagonal, p = diagonal * weight, p * xp.sqrt(weight)
     if single:  # small numbers go to zero, as their subnormal products would be slow
         diagonal, p = (
-            xp.astype(a * xp.astype(a > 1e-15, a.dtype), xp.float32) for a in (diagonal, p)
+            xp.astype(a * xp.astype(a > 1e-15, a.dtype), X.single) for a in (diagonal, p)
         )
-        features = [xp.astype(lines, xp.float32, copy=False) for lines in features]
+        features = [xp.astype(lines, X.single, copy=False) for lines in features]
     stacked = xp.concat([lines * p[c, :] for c, lines in enumerate(features)])
     total, start = X.fetch(stacked @ stacked.T), 0
     total *= -1

@@ -29,6 +29,9 @@ class Matrix:
     is_sparse: ClassVar[bool] = False
     #: The array namespace of whatever has a value for each row.
     xp: Any = np
+    #: The narrowest type whose products have float32's digits, and the widest type.
+    single: Any = np.float32
+    double: Any = np.float64
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -48,11 +51,6 @@ class Matrix:
     @property
     def device(self) -> Any:
         return "cpu"
-
-    @property
-    def double(self) -> Any:
-        """The widest floating type of the device."""
-        return np.float64
 
     @property
     def n_values(self) -> int:
@@ -111,7 +109,7 @@ class Matrix:
     def gram(self, factor: Array, single: bool = False) -> Floats:
         """Return Xᵀ diag(`factor`) X. No `factor` means ones."""
         xp, X = self.xp, self.values
-        dtype = xp.float32 if single else self.double
+        dtype = self.single if single else self.double
         scaled = xp.astype(X, dtype, copy=factor is not None)
         if factor is None:
             root, total = xp.ones(X.shape[0], dtype=dtype, device=X.device), X.shape[0]

@@ -66,7 +66,7 @@ def read_features(X: Any, estimator_name: str) -> Matrix:
     if sparse.issparse(X):
         return SparseMatrix(sparse.csr_array(X))
     if not isinstance(X, np.ndarray):
-        return DeviceMatrix(X, get_namespace_and_device(X)[0])
+        return DeviceMatrix.of(X, get_namespace_and_device(X)[0])
     if X.dtype.kind in "mM":
         raise ValueError(f"X holds dates or durations ({X.dtype}). {_DATE_REMEDY}")
     return Matrix(np.asarray(X, dtype=None if X.dtype.kind in "biuf" else np.float64))

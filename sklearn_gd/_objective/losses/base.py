@@ -100,15 +100,19 @@ class ClassLoss(Loss):
         """
 
 
-# PyTorch's minimum and maximum take no scalar, and NumPy's clip is slow on few values.
 def at_most(values: Array, limit: float, xp: Any) -> Array:
     """Return `values`, lowered to `limit` where they exceed it."""
-    return np.minimum(values, limit) if xp is np else xp.clip(values, max=limit)
+    return xp.minimum(values, limit if xp is np else _beside(values, limit, xp))
 
 
 def at_least(values: Array, limit: float, xp: Any) -> Array:
     """Return `values`, raised to `limit` where they fall short of it."""
-    return np.maximum(values, limit) if xp is np else xp.clip(values, min=limit)
+    return xp.maximum(values, limit if xp is np else _beside(values, limit, xp))
+
+
+def _beside(values: Array, limit: float, xp: Any) -> Array:
+    """PyTorch's minimum and maximum take no scalar, and `clip` is slow in CuPy."""
+    return xp.full((), limit, dtype=values.dtype, device=values.device)
 
 
 def tiny(like: Array, xp: Any) -> float:
