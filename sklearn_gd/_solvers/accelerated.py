@@ -30,7 +30,7 @@ from sklearn_gd._solvers.newton import NewtonDescent
 from sklearn_gd._solvers.separation import SeparationCheck
 from sklearn_gd._solvers.settings import Fit, Settings
 from sklearn_gd._solvers.start import first_points, guess_from_row_space
-from sklearn_gd._types import EPS, Floats
+from sklearn_gd._types import EPS, Array, Floats
 
 # With an L1 term or bounds, least squares forms its whole Gram matrix only if that costs
 # few passes, since a working set may need just a corner of it.
@@ -109,36 +109,44 @@ def _fit(
     ):
         return fit._replace(needs_double=True)
     if separation and outcome is not Outcome.STOPPED:
-        # Separable classes leave no slopes that balance strictly inside their range.
-        # That needs a gap that was not widened by the rounding of a runaway θ.
-        is_near = is_converged and newton.proof.gap <= tolerance.tol * point.value
-        is_interior = is_near and newton.proof.is_clipped is False
-        if tolerance.in_single or not (is_interior and newton.schedule.model.is_full_rank):
-            separation.look(point, is_near)
-        if (columns := separation.columns()) is not None:
-            columns = (
-                columns if coordinates.columns is None else coordinates.columns[columns]
-            )
+        columns = _separating_columns(separation, newton, descent, tolerance)
+        if columns is not None:
+            if coordinates.columns is not None:
+                columns = coordinates.columns[columns]
             return fit._replace(outcome=Outcome.UNBOUNDED, separating_columns=columns)
         if is_converged and fit.gap > RUNAWAY_GAP * tolerance.tol * point.value:
             return fit._replace(outcome=Outcome.STALLED)
-    if (
-        objective.wants_least_norm
-        and is_converged
-        and (start[:, :-1].any() or not newton.schedule.kept_least_norm)
-    ):
-        model, allowed = newton.schedule.model, newton.now.slack.gap / 2
-        shortest = least_norm(model, point.theta, allowed)
-        if (
-            shortest is point.theta
-            or not (end := J(shortest)).value <= point.value + allowed
-        ):
-            return fit
-        fit = fit._replace(theta=coordinates.leave(shortest))
-        # The rounding of a long θ may have excused a gap that a short one's does not.
-        if allowed > SHRUNK_SLACK * Assessment(model, end, tolerance).slack.gap:
-            return fit.then(_fit(prepared, penalty, fit.theta, settings.after(fit), double))
+    may_be_long = start[:, :-1].any() or not schedule.kept_least_norm
+    if not (objective.wants_least_norm and is_converged and may_be_long):
+        return fit
+
+    allowed = newton.now.slack.gap / 2
+    shortest = least_norm(schedule.model, point.theta, allowed)
+    if shortest is point.theta or not (end := J(shortest)).value <= point.value + allowed:
+        return fit
+    fit = fit._replace(theta=coordinates.leave(shortest))
+    # The rounding of a long θ may have excused a gap that a short one's does not.
+    if allowed > SHRUNK_SLACK * Assessment(schedule.model, end, tolerance).slack.gap:
+        return fit.then(_fit(prepared, penalty, fit.theta, settings.after(fit), double))
     return fit
+
+
+def _separating_columns(
+    separation: SeparationCheck,
+    newton: NewtonDescent,
+    descent: Descent,
+    tolerance: Tolerance,
+) -> Array | None:
+    """Return the columns that separate the classes, unless the proof rules that out."""
+    point, proof = descent.point, newton.proof
+    # Separable classes leave no slopes that balance strictly inside their range.
+    # That needs a gap that was not widened by the rounding of a runaway θ.
+    is_converged = descent.outcome is Outcome.CONVERGED
+    is_near = is_converged and proof.gap <= tolerance.tol * point.value
+    is_interior = is_near and proof.is_clipped is False
+    if tolerance.in_single or not (is_interior and newton.schedule.model.is_full_rank):
+        separation.look(point, is_near)
+    return separation.columns()
 
 
 def _quickest_form(
