@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 
 from sklearn_gd import GDLinearRegressionCV, GDLogisticRegressionCV, penalty_path
-from tests.reference import KINDS, estimator, make
+from sklearn_gd._data.device import DeviceMatrix
+from tests.reference import KINDS, cost, estimator, make, optimum
 from tests.sweep.judge import FAULTS, judge
 
 
@@ -106,6 +107,27 @@ def test_non_finite_values_are_located(device):
     X[7, 2] = np.nan
     with pytest.raises(ValueError, match="column 2"):
         estimator("binary").fit(device.put(X), y)
+
+
+@pytest.mark.parametrize("kind", ["binary", "multinomial"])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64, np.float32])
+def test_labels_keep_their_type(device, kind, dtype):
+    X, y = make(kind)
+    y = (7 + 3 * y).astype(dtype)
+    expected = estimator(kind).fit(X, y).predict(X)
+    labels = estimator(kind).fit(device.put(X), y).predict(device.put(X))
+    assert_array_equal(device.get(labels), expected, strict=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_gpu_reaches_the_optimum_by_its_own_prices(device, kind, monkeypatch):
+    monkeypatch.setattr(DeviceMatrix, "is_on_gpu", True)
+    Z, y = make(kind, 3000, 700 if kind != "multinomial" else 200)
+    X = Z + 0.9 * np.roll(Z, 1, axis=1)
+    model = estimator(kind, l2=1.0).fit(device.put(X), y)
+    model.coef_, model.intercept_ = device.get(model.coef_), device.get(model.intercept_)
+    best = optimum(X, y, kind != "linear", l2=1.0)
+    assert cost(model, X, y) == pytest.approx(best, rel=1e-8)
 
 
 def test_numpy_x_with_labels_on_a_device(device):
