@@ -5,12 +5,16 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from importlib.metadata import version
 from pathlib import Path
+
+# PyTorch is too large to install for one example, and skl2onnx needs scikit-learn 1.9.
+HAS_ONNX = version("scikit-learn").startswith("1.9.")
+SKIPPED = "import torch" if HAS_ONNX else "import torch|from skl2onnx"
 
 for page in map(Path, sys.argv[1:]):
     examples = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-    # PyTorch is too large to install for one example.
-    examples = [example for example in examples if "import torch" not in example]
+    examples = [example for example in examples if not re.search(SKIPPED, example)]
     print(f"{page}: {len(examples)} examples")
     if examples:
         with tempfile.TemporaryDirectory() as folder:

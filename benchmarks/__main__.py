@@ -48,7 +48,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for 'work: name'")
     parser.add_argument("--data", type=Path, help="a folder with a9a, covtype and news20")
-    parser.add_argument("--rivals", nargs="+", default=list(rivals.ADAPTERS))
+    parser.add_argument("--rivals", nargs="+", default=rivals.USUAL)
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the made data")
     parser.add_argument("--defaults", action="store_true", help="also time default fits")
     parser.add_argument("--save", type=Path, help="write every measurement here as JSON")

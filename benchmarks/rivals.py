@@ -145,6 +145,7 @@ ADAPTERS = {
     "skglm": skglm,
     "snapml": snap_ml,
 }
+USUAL = "intelex", "scikit-learn", "glum", "skglm"  # Snap ML has no build for Python 3.14
 
 
 def _logistic(p):

@@ -1,7 +1,5 @@
 """Choose a learning rate from a table of time to converge against alpha."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -77,7 +75,7 @@ class AlphaTable:
     def __repr__(self) -> str:
         lines = self._cells()
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
+        text = ["  ".join(map(str.rjust, line, widths, strict=True)) for line in lines]
         return "\n".join([*text, self._verdict()])
 
     def _repr_html_(self) -> str:

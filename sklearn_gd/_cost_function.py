@@ -1,7 +1,5 @@
 """J and its gradient as functions of θ, on the code that the fits use."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The error for a descent that grows without bound."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

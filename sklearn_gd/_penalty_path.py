@@ -1,7 +1,5 @@
 """The models along one grid of a penalty, each fitted to all the rows."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from itertools import chain

@@ -5,8 +5,6 @@ converter goes by the model's class, and for one that it does not know would giv
 two-class probabilities of sigmoid(2z).
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from functools import partial

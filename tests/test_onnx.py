@@ -1,7 +1,8 @@
 """Exported models predict in onnxruntime what they predict here."""
 
+import sys
+
 import numpy as np
-import onnxruntime
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,10 +13,13 @@ from sklearn_gd import GDLinearRegression, GDLogisticRegression
 from tests.reference import make
 from tests.test_search import searcher
 
+if sys.version_info >= (3, 15):  # for which it has no build yet
+    pytest.importorskip("onnxruntime")
 if not sklearn.__version__.startswith("1.9."):
     # skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.
     pytest.importorskip("skl2onnx", exc_type=ImportError)
 
+import onnxruntime
 from skl2onnx import to_onnx
 
 import sklearn_gd.onnx  # noqa: F401

@@ -4,8 +4,6 @@ While no coefficient reaches zero or a bound, the L1 term is linear. So each rou
 a Newton step on that face, and stops any coefficient at the end of its interval.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.banded import BandedFaces

@@ -4,8 +4,6 @@ Blurs, filters and splines are like that. Their neighbouring columns are so alik
 products converge slowly, but the matrix is banded, and its factor is too.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import lapack

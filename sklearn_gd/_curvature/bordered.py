@@ -4,8 +4,6 @@ The exact columns, or border, are whitened and projected out of the others. With
 intercept alone for a border, that is to centre and scale each column.
 """
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np

@@ -1,14 +1,12 @@
 """Solve with a Hessian that is known only by its products."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 
 from sklearn_gd._types import Floats
 
-Operator = Callable[[Floats], Floats]
+type Operator = Callable[[Floats], Floats]
 
 # On a singular matrix, rounding makes the residual grow again once it is at its least.
 REBOUND = 1e12

@@ -1,7 +1,5 @@
 """The exact model for lines of θ that interact, over features that are already whitened."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 
@@ -55,7 +53,7 @@ class Coupler:
             shared.diagonal,
             partial(coupled.solve, factor),
             condition=shared.condition,
-            is_full_rank=shared.is_full_rank and is_good,
+            is_full_rank=shared.is_full_rank and bool(is_good),
         )
 
 

@@ -5,8 +5,6 @@ eliminated at little cost. That leaves a small dense matrix, the Schur complemen
 other columns. In least squares this is to take each level's mean from them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

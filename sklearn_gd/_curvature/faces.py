@@ -1,13 +1,11 @@
 """A working set's Hessian, ready to solve on any face: any subset of free coefficients."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.conjugate_gradients import Operator, conjugate_gradients
 from sklearn_gd._curvature.hessian import Hessian, require_range, whiten_hessian

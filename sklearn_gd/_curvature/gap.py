@@ -9,8 +9,6 @@ move predicts make it about the decrease that the move promises. Any Hessian wil
 it old or from a sample, since the bound holds whichever slopes were chosen.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -3,15 +3,13 @@
 Every model of the curvature, and every proof of a gap, reads it from here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.whitening import Whitening, whiten_matrix
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.matrix import Matrix

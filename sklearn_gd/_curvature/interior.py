@@ -4,8 +4,6 @@ Where faces are nearly singular, an active-set method changes a few coefficients
 factorisation. Mehrotra's interior-point method needs about twenty, whatever the faces.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

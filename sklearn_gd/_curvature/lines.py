@@ -3,14 +3,12 @@
 To write them out is to invert the factor, which takes longer than to make it.
 """
 
-from __future__ import annotations
-
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._types import Array, Floats
 
 PROBES = 32  # random mixtures of the lines, which give a column's size to about 15%

@@ -4,8 +4,6 @@ With an L1 term or bounds, this takes the plain rounds of `active_set.py`. A lin
 needs stronger means is left to a fit of its own.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

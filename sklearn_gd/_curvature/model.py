@@ -1,7 +1,5 @@
 """What the descent asks of a model of J's curvature."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 from sklearn_gd._curvature.gap import Minimum, Proof, Slack

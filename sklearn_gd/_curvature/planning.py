@@ -1,7 +1,5 @@
 """Which curvature models suit a problem, from the cheapest to the best."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from math import inf, log
@@ -59,7 +57,7 @@ BORDERS = 16, 128, 1024  # each costs about as much as all the steps and borders
 BORDER_DELAY = 4  # times its price: it helps only if some columns stand out
 LEAST_NORM_PASSES = 100  # to find the least norm again, after columns were scaled apart
 
-Whitener = Callable[[Point], Whitened | None]
+type Whitener = Callable[[Point], Whitened | None]
 
 
 def gram_in_passes(rows: Rows, loss: Loss) -> float:

@@ -1,7 +1,5 @@
 """Models of a smooth J, which multiply the gradient by an inverse of the Hessian."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Roughly how long things take. Only the ratios matter, and only to speed."""
 
-from __future__ import annotations
-
 from sklearn_gd._data.layout import Layout
 from sklearn_gd._data.matrix import SPARSE_SLOWDOWN
 from sklearn_gd._data.rows import Rows

@@ -1,7 +1,5 @@
 """Curvature models for J in the span of the rows."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 

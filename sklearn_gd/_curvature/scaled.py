@@ -1,7 +1,5 @@
 """The models that form no matrix of all the columns."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.bordered import Bordered, exempt_border

@@ -5,8 +5,6 @@ one once the steps have cost about as much, and only if enough steps remain. Pri
 are estimates from sizes, never timings, so the same input always gives the same fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import inf, log
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Many problems' Hessians, ready to solve on any face: any subset of free entries."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 

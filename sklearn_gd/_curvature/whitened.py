@@ -1,14 +1,11 @@
 """The models that factor one Hessian of all the columns, for every line of θ."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import qr
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.conjugate_gradients import Operator
 from sklearn_gd._curvature.hessian import Hessian, require_range

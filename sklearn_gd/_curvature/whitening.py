@@ -6,8 +6,6 @@ of the other columns is measured again, on the rows, and factored in turn. A
 direction that proves no stronger than the rounding of its own columns is null.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,7 +23,7 @@ HARMLESS_ERROR = 100  # times a null direction's rounding
 CLEAR_PIVOT = 1e4  # times a column's rounding
 
 #: For lines V, returns V·G and V·G·Vᵀ, computed from the rows.
-Measure = Callable[[Floats], tuple[Floats, Floats]]
+type Measure = Callable[[Floats], tuple[Floats, Floats]]
 
 
 class Split(NamedTuple):

@@ -3,8 +3,6 @@
 Most coefficients are zero and stay so, and the model covers only a working set of others.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import compress
 

@@ -1,7 +1,5 @@
 """Choose the working set, and the curvature, of each step under an L1 term or bounds."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.prices import pass_seconds, widest_band

@@ -5,18 +5,16 @@ thread (MKL, and OpenBLAS on OpenMP). The first kind is shared by overlapping lo
 the last of them restores it. The second kind is lowered by each thread for itself.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from threadpoolctl import LibController, ThreadpoolController
 
 from sklearn_gd._sklearn import openmp_threads
 
-Limits: TypeAlias = dict[LibController, int]
+type Limits = dict[LibController, int]
 
 _lock = threading.RLock()  # the garbage collector can end an abandoned loan at any time
 _loans: set[Loan] = set()

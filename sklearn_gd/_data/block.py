@@ -1,7 +1,5 @@
 """A block of rows: a matrix, and the named arrays that have a value for each row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Blocks that are the chunks of a Dask collection. A pass is one round of tasks."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from copy import deepcopy

@@ -1,7 +1,5 @@
 """Compute a Dask X once, and keep each chunk with its rows of y and of the weights."""
 
-from __future__ import annotations
-
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable

@@ -4,8 +4,6 @@ Dask optimises `frame[columns]` and `frame["y"]` apart. Each gets its own readin
 files, its own partitions and its own shuffle, and so its own order of rows.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial

@@ -4,17 +4,15 @@ An array taken from a frame has only its tasks to tell how it was made, so they 
 here by the names of their functions.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from dask._task_spec import Task
 from dask.tokenize import tokenize
 from dask.utils import funcname, key_split
 
-Graph: TypeAlias = dict[Any, Any]
+type Graph = dict[Any, Any]
 
 DISK_WRITE = "DiskShuffle._shuffle_group"
 DISK_READ = "collect"

@@ -1,7 +1,5 @@
 """Put X, y and the weights in one Dask graph, and establish that their rows correspond."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any

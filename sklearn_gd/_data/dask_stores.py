@@ -1,7 +1,5 @@
 """Where computed chunks stay for the length of a fit: on a cluster, or on this machine."""
 
-from __future__ import annotations
-
 import mmap
 import pickle
 import tempfile

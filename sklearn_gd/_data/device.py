@@ -1,7 +1,5 @@
 """X as an array API array, which stays on its device."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

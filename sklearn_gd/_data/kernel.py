@@ -1,7 +1,5 @@
 """Products with K = XXᵀ, for an X in memory that has more columns than rows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._data.block import Block

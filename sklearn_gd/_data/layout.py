@@ -1,9 +1,7 @@
 """Sparse rows whose Gram matrix is easy to factor: the levels of a category, or a band."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +16,7 @@ GLANCE_ROWS = 128  # enough to rule out text, without a pass
 FULL_SHARE = 0.5  # a column with values in more of the rows is as good as dense
 
 #: Gives each row's entry in the H of a Gram matrix XᵀHX/Σu.
-RowFactor: TypeAlias = Callable[[Block], Floats]
+type RowFactor = Callable[[Block], Floats]
 
 
 class Layout(NamedTuple):

@@ -5,8 +5,6 @@ ones, which is never stored. Whatever has a value for each row (targets, scores,
 slopes) has the rows on its last axis, so that sums over classes run along long vectors.
 """
 
-from __future__ import annotations
-
 from typing import Any, ClassVar, Self
 
 import numpy as np

@@ -1,18 +1,16 @@
 """Where the blocks live: the interface, and the version for this process's memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import iadd
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.threads import Threads
 
 #: What a function of a block returns: numbers, fresh arrays or lists, to be combined.
-Totals: TypeAlias = tuple[Any, ...]
-Combine: TypeAlias = Callable[[Any, Any], Any]
+type Totals = tuple[Any, ...]
+type Combine = Callable[[Any, Any], Any]
 
 MIN_THREAD_ROWS = 1000
 
@@ -36,7 +34,7 @@ class Pieces(Protocol):
 
 def fold(results: Iterable[Totals], combine: Combine) -> Totals:
     """Combine tuples entry by entry."""
-    return reduce(lambda left, right: tuple(map(combine, left, right)), results)
+    return reduce(lambda *pair: tuple(map(combine, *pair, strict=True)), results)
 
 
 class LocalPieces:

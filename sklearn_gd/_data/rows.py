@@ -1,21 +1,18 @@
 """The training rows as the mathematics sees them: something to sum functions over."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import iadd
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.pieces import Combine, LocalPieces, Pieces, Totals
 from sklearn_gd._types import EPS, Array, Floats
 
-Transform: TypeAlias = Callable[[Block], Block]
+type Transform = Callable[[Block], Block]
 
 # Up to this many values, a converted copy is cheaper than converting on every pass.
 COPY_LIMIT = 1 << 21

@@ -1,7 +1,5 @@
 """X as a SciPy CSR array."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np

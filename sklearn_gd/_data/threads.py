@@ -1,7 +1,5 @@
 """Threads for the pass over X, borrowed from BLAS."""
 
-from __future__ import annotations
-
 import _thread
 import contextvars
 import threading
@@ -10,12 +8,9 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn_gd._data.blas import Loan
-
-Item = TypeVar("Item")
-Total = TypeVar("Total")
 
 START_SECONDS = 1.0  # a thread that is not running by then was never launched
 
@@ -31,7 +26,7 @@ class Threads:
         self._prepare = prepare
         self._pool: list[_Worker] = []
 
-    def share(
+    def share[Item, Total](
         self, work: Callable[[Iterable[Item]], Total], items: Sequence[Item]
     ) -> list[Total]:
         """Run `work` on each thread's share of `items`.
@@ -97,7 +92,7 @@ class _Worker(threading.Thread):
         _call_through(lambda task: _thread.start_new_thread(task, ()), self.start)()
 
 
-def _call_through(
+def _call_through[Total](
     send: Callable[[Callable[[], None]], object], function: Callable[[], Total]
 ) -> Callable[[], Total]:
     """Send `function` to another thread. Return a function that waits for its result."""

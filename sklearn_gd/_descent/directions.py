@@ -1,7 +1,5 @@
 """Moves that learn J's curvature from the steps before."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from math import inf

@@ -1,12 +1,10 @@
 """The one descent loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from math import inf
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,16 +31,16 @@ class Outcome(Enum):
     STOPPED = "stopped"  # at an observer's request
 
 
-Function: TypeAlias = Callable[[Floats], Point]
+type Function = Callable[[Floats], Point]
 
 #: Goes from one point to the next. None if it finds no way down.
-Step: TypeAlias = Callable[[Point], Point | None]
+type Step = Callable[[Point], Point | None]
 
 #: Looks at each point, with the values so far, and may end the descent.
-StoppingRule: TypeAlias = Callable[[Point, list[float]], Outcome | None]
+type StoppingRule = Callable[[Point, list[float]], Outcome | None]
 
 #: Is told the number of each step and where it led. Returns True to stop.
-Observer: TypeAlias = Callable[[int, Point], bool]
+type Observer = Callable[[int, Point], bool]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """What the two estimators share."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,9 +43,9 @@ from sklearn_gd._types import Array, Floats
 FEW_VALUES = 10_000  # too few for BLAS or us to use threads on
 RANDOM_INIT_SCALE = 0.01
 
-Alpha = float | Literal["auto"]
-DirectionName = Literal["auto", "gradient", "scaled", "accelerated"]
-Init = Literal["zeros", "random"]
+type Alpha = float | Literal["auto"]
+type DirectionName = Literal["auto", "gradient", "scaled", "accelerated"]
+type Init = Literal["zeros", "random"]
 
 
 class GDEstimator(LinearModelMixin, CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]

@@ -1,7 +1,5 @@
 """The two estimators that choose their own penalties or rate by cross-validation."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar, Literal
 
 from sklearn_gd._estimators.base import DirectionName, Init

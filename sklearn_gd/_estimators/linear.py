@@ -1,7 +1,5 @@
 """Linear regression."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin

@@ -1,7 +1,5 @@
 """Tell the user how a fit ended, and what to try."""
 
-from __future__ import annotations
-
 from math import ceil, inf, log10
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A linear model's coefficients, whether fitted or set by hand, and its predictions."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, Self
 

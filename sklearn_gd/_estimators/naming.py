@@ -1,17 +1,12 @@
 """Have Python's errors about a method's arguments name the class that users know."""
 
-from __future__ import annotations
-
 from inspect import getmembers_static, isfunction, unwrap
 from types import FunctionType
-from typing import TypeVar
 
 from sklearn_gd._sklearn import validating
 
-Class = TypeVar("Class", bound=type)
 
-
-def with_own_methods(cls: Class) -> Class:
+def with_own_methods[Class: type](cls: Class) -> Class:
     """Give a class a copy, in its own name, of each public method of our base classes."""
     for name, method in getmembers_static(cls, isfunction):
         inner = unwrap(method)

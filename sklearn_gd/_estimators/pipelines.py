@@ -1,7 +1,5 @@
 """Reach the estimator at the end of a pipeline, for the tools that take either."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from sklearn.base import clone

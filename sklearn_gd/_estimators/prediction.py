@@ -1,7 +1,5 @@
 """Score rows a block at a time, so that X is never copied or converted whole."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +16,7 @@ from sklearn_gd._input.features import non_finite_error, read_features
 from sklearn_gd._types import Array, Floats
 
 #: Turns scores, with the rows on their last axis, into results with the rows first.
-Finish = Callable[[Array, Any], Array]
+type Finish = Callable[[Array, Any], Array]
 
 
 def first_line(scores: Array, xp: Any) -> Array:

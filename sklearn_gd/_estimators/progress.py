@@ -1,7 +1,5 @@
 """Report a fit's steps to `verbose` and to scikit-learn's callbacks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 from sklearn_gd._sklearn import callback_metadata, callbacks_of
 from sklearn_gd._types import Floats
 
-Attributes = dict[str, Any]
+type Attributes = dict[str, Any]
 
 SEARCH_PARTS = 100  # the subtasks of a search: enough for a progress bar
 

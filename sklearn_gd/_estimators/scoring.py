@@ -1,7 +1,5 @@
 """Score a fitted estimator on data of any storage."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

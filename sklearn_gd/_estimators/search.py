@@ -1,7 +1,5 @@
 """What the two cross-validating estimators add to the plain ones."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -28,7 +26,7 @@ from sklearn_gd._sklearn import Interval, StrOptions, validating
 from sklearn_gd._solvers.settings import Fit
 from sklearn_gd._types import Array
 
-Select = Literal["best", "1se"]
+type Select = Literal["best", "1se"]
 
 _STRENGTHS = [Interval(Real, 0, None, closed="left"), StrOptions({"auto"}), "array-like"]
 SEARCH_CONSTRAINTS: dict[str, list[Any]] = {

@@ -1,7 +1,5 @@
 """A table of coefficients with their standard errors, tests and intervals."""
 
-from __future__ import annotations
-
 from math import inf
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """The columns of a table, with NaN for whatever is unknown."""
 
-from __future__ import annotations
-
 from math import nan
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One problem's coefficients and their uncertainty, in the user's units."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From checked data to each problem's coefficients and their covariance."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How well the model fits, against one with no features."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from math import nan, pi
 from typing import Any

@@ -4,8 +4,6 @@ It is formed afresh, since the one that a fit keeps may be sampled, stale or in 
 For three or more classes it covers the contrasts with the first.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Intervals for new rows. All they need is linear in a row, so a model predicts it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Say why an entry of a table is NaN, and what to do about it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._input.features import describe

@@ -1,7 +1,5 @@
 """What counts as one observation: what the weights mean, and which rows go together."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from sklearn_gd._input.training_set import Targets
 from sklearn_gd._types import Array
 
-WeightKind = Literal["frequency", "precision", "sampling"]
+type WeightKind = Literal["frequency", "precision", "sampling"]
 
 
 class Observations(NamedTuple):

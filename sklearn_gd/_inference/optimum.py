@@ -1,7 +1,5 @@
 """Confirm a fit's optimum with the exact Hessian, and take the rows' sums there."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import inf, log
 from typing import NamedTuple

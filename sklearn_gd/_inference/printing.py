@@ -1,7 +1,5 @@
 """Lay out a `CoefTable` as text and as HTML."""
 
-from __future__ import annotations
-
 from html import escape
 from textwrap import fill
 from typing import Any
@@ -25,7 +23,7 @@ def as_text(table: Any) -> str:
     lines, n_labels = _cells(table), 1 + (table.groups is not None)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     formats = [f"{'<' if i < n_labels else '>'}{width}" for i, width in enumerate(widths)]
-    rows = ["  ".join(map(format, line, formats)) for line in lines]
+    rows = ["  ".join(map(format, line, formats, strict=True)) for line in lines]
     notes = [fill(note, WIDTH, break_on_hyphens=False) for note in _notes(table)]
     parts = _heading(table), map(str.rstrip, rows), notes
     return "\n\n".join(filter(None, map("\n".join, parts)))

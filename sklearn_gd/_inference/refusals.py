@@ -1,7 +1,5 @@
 """The models for which a table would mean nothing, and the remedy for each."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any, get_args
 
@@ -35,7 +33,7 @@ def check_options(
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     if sample_weight is None and weights_are is not None:
         raise ValueError(f"weights_are={weights_are!r} needs sample_weight.")
-    if sample_weight is not None and weights_are not in get_args(WeightKind):
+    if sample_weight is not None and weights_are not in get_args(WeightKind.__value__):
         raise ValueError(
             "Say what the weights are, since the errors depend on it: "
             "weights_are='frequency' if they count repeats of a row, 'precision' if they "

@@ -3,8 +3,6 @@
 Each output of least squares is a problem of its own. All classes are one problem.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,9 +57,8 @@ class Sandwich:
         if self.power:
             parts = block.split(self.information.lines.size // self.data.shape[1])
             edges = np.cumsum([part.X.shape[0] for part in parts[:-1]], dtype=int)
-            slopes = np.hstack(
-                [*map(self._unshrunk, parts, np.split(slopes, edges, axis=1))]
-            )
+            by_part = np.split(slopes, edges, axis=1)
+            slopes = np.hstack([*map(self._unshrunk, parts, by_part, strict=True)])
         if block.cell is not None or self.unit_weight is None:
             slopes = block.weighted(slopes)
         else:

@@ -1,7 +1,5 @@
 """Check `penalty_factor` and `bounds`, and give each feature its own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from math import inf
 from typing import Any, NamedTuple
@@ -128,5 +126,5 @@ def _by_name(values: Any) -> Mapping[Any, Any] | None:
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.nan

@@ -1,7 +1,5 @@
 """Check X, and say which column is at fault."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

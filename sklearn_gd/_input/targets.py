@@ -1,7 +1,5 @@
 """Check y, and encode it for a loss."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

@@ -1,15 +1,12 @@
 """Turn the arguments of `fit` into rows to sum over, wherever they live."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._data.pieces import LocalPieces, Pieces

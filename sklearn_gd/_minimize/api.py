@@ -1,7 +1,5 @@
 """`minimize` and `maximize`: their arguments, and random starts."""
 
-from __future__ import annotations
-
 import math
 import sys
 import warnings
@@ -17,8 +15,10 @@ from sklearn_gd._minimize.function import UserFunction
 from sklearn_gd._minimize.run import Run
 from sklearn_gd._types import Floats
 
-Alpha = float | Literal["auto"]
-Direction = Literal["auto", "gradient", "accelerated"] | Callable[[Floats, Floats], Any]
+type Alpha = float | Literal["auto"]
+type Direction = (
+    Literal["auto", "gradient", "accelerated"] | Callable[[Floats, Floats], Any]
+)
 
 TOL = 1e-6
 

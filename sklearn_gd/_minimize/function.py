@@ -1,7 +1,5 @@
 """A user's function, in SciPy's conventions, as the descent wants it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

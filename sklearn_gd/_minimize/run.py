@@ -1,7 +1,5 @@
 """One descent on a user's function, from one start."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ RUNAWAY = 1e50  # times the start's size, at which x is not coming back
 VALUE_NOISE = 1e-13
 PATH_VALUES = 1 << 22  # 32 MB
 
-Direction = Callable[[Point], Floats]
+type Direction = Callable[[Point], Floats]
 
 
 @dataclass(frozen=True)

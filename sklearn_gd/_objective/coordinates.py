@@ -5,8 +5,6 @@ Columns that hold nothing, or whose coefficient is fixed, may be left out. None 
 changes J.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

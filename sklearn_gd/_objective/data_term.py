@@ -1,14 +1,12 @@
 """The mean loss over the rows, with no penalty in it: what fits on the same data share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import isfinite
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Point

@@ -1,7 +1,5 @@
 """Least squares on the Gram matrix: the same loss and gradient, at d² and not n·d."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._descent.loop import Point

@@ -1,7 +1,5 @@
 """What one fit minimises: a data term and a penalty."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The penalty (l2/2)·θ² + l1·|θ| on each coefficient, and the bounds that it keeps to."""
 
-from __future__ import annotations
-
 from math import inf
 from typing import Any, NamedTuple, Self
 

@@ -1,17 +1,13 @@
 """Every decision on float32. It halves the time, and is used only where it does no harm."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from sklearn_gd._data.rows import COPY_LIMIT, Rows
 from sklearn_gd._objective.typical import Typical
 from sklearn_gd._types import EPS, SINGLE_EPS, Array
-
-Result = TypeVar("Result")
 
 # The share of J that may be put at risk: a tenth of the promise for float32 data.
 HARMLESS = 1e-7
@@ -89,7 +85,7 @@ class MatrixPrecision:
     def __init__(self, tries_single: bool = True) -> None:
         self._has_failed = not tries_single
 
-    def attempt(
+    def attempt[Result](
         self, factor: Callable[[bool], Result | None], multiplications: float, side: int
     ) -> Result:
         """Return `factor(single=True)` if that pays and is not None. Else use float64."""

@@ -1,16 +1,13 @@
 """Checked data, which gives any number of fits their data terms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from math import isfinite
 from operator import or_
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import Rows, Transform
 from sklearn_gd._objective.coordinates import Coordinates

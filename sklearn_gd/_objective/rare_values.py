@@ -1,7 +1,5 @@
 """Columns that seldom leave their usual value, as a category's rare levels do."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -6,8 +6,6 @@ intercept. Then ‖w‖² = a·z, so J needs no X, a line search is nearly free,
 works on short vectors. X is read once a step, to turn a gradient into a move.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._data.kernel import Kernel

@@ -1,7 +1,5 @@
 """Which rows stand in for all, to give a fit its start and a cheap Hessian."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._data.block import Block

@@ -4,8 +4,6 @@
 is θ, a function's value there, and its gradient.
 """
 
-from __future__ import annotations
-
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.rows import Rows
 from sklearn_gd._descent.loop import Function, Point

@@ -1,7 +1,5 @@
 """A glance at the data: typical values, from a few rows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Steps against the learning rate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """The iterates, on the curve or the contours of the function that they descend."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -151,7 +149,7 @@ class DescentPathDisplay(Display):
         def value_alone(x: Floats, *args: Any) -> Any:
             try:
                 value = fun(x, *args)
-            except (ArithmeticError, ValueError):  # the margin may leave its domain
+            except ArithmeticError, ValueError:  # the margin may leave its domain
                 return np.nan
             return value[0] if isinstance(value, tuple) else value
 

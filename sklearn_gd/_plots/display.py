@@ -1,7 +1,5 @@
 """What the displays share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 # Users' labels are text: a pair of dollar signs must not start a formula.

@@ -1,7 +1,5 @@
 """J against the step number."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Coefficients against the strength of a penalty."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

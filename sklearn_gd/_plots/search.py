@@ -1,7 +1,5 @@
 """The cross-validated score against the parameter that was searched."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any, Self
 

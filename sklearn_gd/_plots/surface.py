@@ -1,7 +1,5 @@
 """What a picture of a descent shows: a slice of the function, around the path."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any

@@ -4,8 +4,6 @@ A path is cut into legs. Each leg gets a team of lines, one for each fold, and a
 teams set out together as make a step worth its fixed costs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Give each fold and numeric rate a line, and take their textbook steps together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 

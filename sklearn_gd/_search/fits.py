@@ -1,7 +1,5 @@
 """Fit every candidate on every fold: together where that pays, and the rest alone."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, groupby

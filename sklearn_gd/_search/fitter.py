@@ -1,14 +1,12 @@
 """What the plain estimator would do with any candidate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._input.training_set import TrainingSet
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.prepared import PreparedData

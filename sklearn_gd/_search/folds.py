@@ -1,7 +1,5 @@
 """The training data as a group of splits sees it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The candidates of a search: those that were given, and those made from the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -45,7 +43,7 @@ class Candidate(NamedTuple):
 
 
 #: Candidates of which each is a good start for the next.
-Path = list[Candidate]
+type Path = list[Candidate]
 
 
 def only(paths: list[Path], keep: Callable[[Candidate], bool]) -> list[Path]:

@@ -4,8 +4,6 @@ To leave a row out is a change of rank one. Its residual then grows by 1/(1 - h)
 is its leverage in the fit to all rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Each takes the scores by output or class, model and row; the targets by output a
 the rows' weights; and the least probability, below which scikit-learn clips.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import log
 
@@ -15,7 +13,7 @@ from sklearn_gd._objective.losses.binary import BinaryLoss
 from sklearn_gd._objective.losses.multinomial import MultinomialLoss
 from sklearn_gd._types import Array, Floats
 
-Metric = Callable[[Floats, Array, Floats, float], Array]
+type Metric = Callable[[Floats, Array, Floats, float], Array]
 
 
 def _mean(values: Array, weight: Floats) -> Array:

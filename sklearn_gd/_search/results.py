@@ -1,13 +1,11 @@
 """What a search found, the ranks that follow from it, and the choice."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._search.grid import Candidate
 from sklearn_gd._sklearn import parameter_columns

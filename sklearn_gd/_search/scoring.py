@@ -1,7 +1,5 @@
 """Score fits on their held-out rows, as `GridSearchCV` would score the plain estimator."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Cross-validate a grid, and extend it while the best lies at an automatic edge."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -30,7 +28,7 @@ FLAT = 1e-6  # a score that gains less than this share at the edge has reached i
 MAX_WAITING = 1 << 20  # coefficients, of fits that wait to be scored in one pass
 
 #: Is told how many fits are to come. Gives a function that hears of those that are done.
-Watcher = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+type Watcher = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 
 
 @dataclass

@@ -4,14 +4,12 @@ The optimum lies in the span of the rows, and the penalty is the same in any ort
 basis of that. So any R with RRᵀ = XXᵀ can stand in for X, in every fold.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.whitening import Cholesky
 from sklearn_gd._data.block import Block
 from sklearn_gd._data.kernel import Kernel

@@ -4,8 +4,6 @@ Rows that a group of splits treats alike make a cell. K folds have K cells, so w
 added up over each cell once serves all of them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

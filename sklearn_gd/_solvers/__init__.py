@@ -1,7 +1,5 @@
 """Set a descent on prepared data: the textbook's for a numeric rate, or the fastest."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.hessian import Hessian
@@ -51,7 +49,7 @@ def _survives_single(prepared: PreparedData, result: Fit) -> bool:
     diagonal = Hessian(data, theta, np.zeros(data.shape[1])).diagonal()
     if len(theta) > 1 and not data.loss.is_shift_invariant:
         sizes = (size_of(line, diagonal) for line in theta)
-        return all(map(single_suffices, data.losses_by_line(theta), sizes))
+        return all(map(single_suffices, data.losses_by_line(theta), sizes, strict=True))
     size = size_of(theta, diagonal)
     single = theta.astype(np.float32).astype(np.float64)
     is_moved = not np.allclose(single, theta, rtol=NOISE, atol=0)

@@ -1,7 +1,5 @@
 """The default fit: reach the optimum in as little time as we can, and prove it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,12 +1,10 @@
 """Work out how far an unfinished descent is from its end, and what would get there."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, log
 from typing import NamedTuple
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._descent.loop import Outcome
 from sklearn_gd._objective.penalty import Regularization
 from sklearn_gd._objective.prepared import PreparedData

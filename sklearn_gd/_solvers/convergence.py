@@ -1,7 +1,5 @@
 """How near the optimum is near enough, and how near a point is. All of it only reads."""
 
-from __future__ import annotations
-
 from math import sqrt
 from typing import NamedTuple
 

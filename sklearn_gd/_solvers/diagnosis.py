@@ -4,14 +4,12 @@ Its steps are many and cheap, and a short one says nothing of the way left. So o
 gain little, an accelerated fit finds J* and proves it. The descent is not affected.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._descent.loop import Descent, Outcome, Point
 from sklearn_gd._objective.coordinates import Coordinates
 from sklearn_gd._objective.penalty import Regularization

@@ -5,8 +5,6 @@ to the optimum by 1 - αλ. That is exact for least squares. For other losses it
 the end, where most of the steps are spent.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import ceil, inf
 from typing import NamedTuple

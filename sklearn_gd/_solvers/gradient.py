@@ -1,7 +1,5 @@
 """Descent along the gradient. With a numeric rate, its steps are `textbook.step`."""
 
-from __future__ import annotations
-
 from functools import partial
 from math import inf, isfinite
 

@@ -1,7 +1,5 @@
 """Of all the θ that give the same scores, find the one with the shortest coefficients."""
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

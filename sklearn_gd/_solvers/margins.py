@@ -5,8 +5,6 @@ direction, so the margins that it raises end up large. It has no effect on the o
 which we call pinned.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Descent along the gradient times an inverse of the curvature, until the gap is proved."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import inf
 
@@ -26,7 +24,7 @@ MAX_RESTRAINED_STEPS = 15  # a long move that persists is needed, as by nearly e
 UNFINISHED = Outcome.STALLED, Outcome.TOO_SLOW, Outcome.OSCILLATING
 
 #: Is asked at each point, with the decrease that is predicted. May end the descent.
-Check = Callable[[Point, float], Outcome | None]
+type Check = Callable[[Point, float], Outcome | None]
 
 
 class NewtonDescent:

@@ -1,7 +1,5 @@
 """Several outputs share one J, so one in small units may be far from its own optimum."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

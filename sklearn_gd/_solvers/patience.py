@@ -1,7 +1,5 @@
 """Notice when a descent has stopped making progress."""
 
-from __future__ import annotations
-
 from math import inf
 
 from sklearn_gd._curvature.gap import Proof

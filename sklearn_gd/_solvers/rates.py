@@ -1,16 +1,13 @@
 """What a learning rate does: the move it makes, and how large it may safely be."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.bordered import Bordered
 from sklearn_gd._curvature.hessian import Hessian, exact_hessian
 from sklearn_gd._descent.loop import Point

@@ -1,7 +1,5 @@
 """Recognise classes that can be separated, wholly or in part. J then has no minimum."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from math import exp, inf, log
 

@@ -1,7 +1,5 @@
 """What a fit is asked to do, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from math import inf
@@ -11,7 +9,7 @@ from sklearn_gd._descent.loop import Observer, Outcome
 from sklearn_gd._types import Array, Floats
 
 #: Is told a step's number, J, and how to get θ. Returns True to stop the fit.
-Listener = Callable[[int, float, Callable[[], Floats]], bool]
+type Listener = Callable[[int, float, Callable[[], Floats]], bool]
 
 
 class Fit(NamedTuple):

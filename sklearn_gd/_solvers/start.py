@@ -4,8 +4,6 @@ That is a fit to a sample of rows or in their span, or else the best model with 
 coefficients, where no score is saturated and no digits cancel.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.planning import MAX_MATRIX, plan, plan_row_space

@@ -1,7 +1,5 @@
 """The best model in which only some features are free."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._objective.penalty import Regularization

@@ -5,8 +5,6 @@ it leaves would cost more than a new one. The folds of one candidate share the p
 makes theirs, for as long as one θ suits them all.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

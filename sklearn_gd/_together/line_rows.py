@@ -1,7 +1,5 @@
 """The lines' Hessians on a few dense rows, without a matrix of all the entries."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.hessian import coupled_matrix

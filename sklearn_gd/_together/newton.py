@@ -1,7 +1,5 @@
 """Newton's method on many lines, in the one loop. Those that are done wait for the rest."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.minima import Minima, find_minima

@@ -4,8 +4,6 @@ With an L1 term, they descend on a working set of entries that all of them share
 at the other columns only to see that none should join.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What lines cost, and so how to arrange them. Only speed and memory depend on this."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_gd._curvature.prices import (

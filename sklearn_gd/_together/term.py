@@ -1,16 +1,13 @@
 """The mean loss of each line, over the rows of its own fold."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gd._caching import cached_property
 from sklearn_gd._curvature.gap import dual_step
 from sklearn_gd._curvature.hessian import coupled_matrix
 from sklearn_gd._data.block import Block

@@ -1,7 +1,5 @@
 """Many descents at fixed rates. Each line takes the steps that it would take alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

@@ -60,7 +60,8 @@ def judge(seed, device=None):
         for y in ([problem.y] if problem.classify else problem.y.T)
     ]
     with np.errstate(all="ignore"):
-        if not all(map(_is_feasible, oracles, np.split(theta, len(oracles), axis=1))):
+        shares = np.split(theta, len(oracles), axis=1)
+        if not all(map(_is_feasible, oracles, shares, strict=True)):
             return "silent miss", "outside the bounds"
         if problem.classify:
             is_separable = oracles[0].is_separable()

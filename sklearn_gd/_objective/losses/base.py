@@ -4,8 +4,6 @@ Both have a line for each output or class, and the rows on their last axis. `xp`
 their array namespace.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from math import inf
 from typing import Any

@@ -1,7 +1,5 @@
 """The log loss for two classes."""
 
-from __future__ import annotations
-
 from math import log
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Any loss of one score, with a known amount added to each row's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn_gd._objective.losses.base import CURVATURE_FLOOR, Loss

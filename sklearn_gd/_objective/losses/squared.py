@@ -1,7 +1,5 @@
 """The loss of least squares."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn_gd._objective.losses.base import Loss
