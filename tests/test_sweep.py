@@ -61,8 +61,8 @@ def test_a_random_search(seed):
 def test_a_loose_tolerance_is_caught(monkeypatch):
     fit = judging.fit
 
-    def loosely(problem):
-        return fit(replace(problem, params=problem.params | {"tol": 0.05}))
+    def loosely(problem, device):
+        return fit(replace(problem, params=problem.params | {"tol": 0.05}), device)
 
     monkeypatch.setattr(judging, "fit", loosely)
     assert sum(judge(seed)[0] == "silent miss" for seed in range(20)) >= 3
