@@ -1,5 +1,6 @@
 """scikit-learn's checks of any estimator."""
 
+from typing import get_type_hints
 from unittest import SkipTest
 
 import pytest
@@ -56,3 +57,8 @@ def test_balanced_class_weight_check():
     estimator_checks.check_class_weight_balanced_linear_classifier(
         "GDLogisticRegression", GDLogisticRegression()
     )
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_fit_keeps_its_type_hints(estimator):
+    assert {"X", "y", "return"} <= get_type_hints(estimator.fit).keys()

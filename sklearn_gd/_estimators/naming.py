@@ -21,6 +21,6 @@ def with_own_methods[Class: type](cls: Class) -> Class:
         )
         own = FunctionType(*parts)
         own.__qualname__ = f"{cls.__name__}.{name}"
-        own.__annotations__ = inner.__annotations__
+        own.__annotate__ = inner.__annotate__
         setattr(cls, name, own if inner is method else validating(own))
     return cls
