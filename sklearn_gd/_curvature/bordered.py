@@ -98,4 +98,4 @@ class Bordered:
         return np.asarray(solution)
 
     def _whitened(self, gradient: Floats) -> Floats:
-        return gradient[..., self.border] @ self._lines.T
+        return np.asarray(gradient[..., self.border] @ self._lines.T)

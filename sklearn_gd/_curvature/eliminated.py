@@ -113,7 +113,7 @@ class Elimination:
             gram, sizes = null @ metric @ null.T, null**2 @ metric.diagonal()
         noise = EPS * np.sqrt(sizes)
         first = split(gram, noise, EPS, diagonal=sizes)
-        return self._whiten(first, measure, noise).lines @ null
+        return np.asarray(self._whiten(first, measure, noise).lines @ null)
 
     def _whiten(self, first: Split, measure: Measure, noise: Floats) -> Whitening:
         strong, nulls = first.strong, [first.weak[:0]]

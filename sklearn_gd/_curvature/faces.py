@@ -69,7 +69,7 @@ class MatrixFaces(Faces):
         require_range(hessian.data, self.diagonal)
 
     def times(self, vector: Floats) -> Floats:
-        return self.matrix @ vector
+        return np.asarray(self.matrix @ vector)
 
     def solve(self, face: Face, least_gain: float | None) -> Floats | None:
         matrix: Array = self.matrix.take(face.free, axis=0).take(face.free, axis=1)
@@ -124,7 +124,7 @@ class RootFaces(Faces):
         self._root = hessian.measure(whiten_hessian(hessian, matrix).lines)[0]
 
     def times(self, vector: Floats) -> Floats:
-        return self._root @ vector @ self._root
+        return np.asarray(self._root @ vector @ self._root)
 
     def solve(self, face: Face, least_gain: float | None) -> Floats:
         free, slope, of_l1, *_ = face

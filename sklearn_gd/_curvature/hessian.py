@@ -103,7 +103,7 @@ class Hessian:
     def times(self, lines: Floats) -> Floats:
         """Return V·H, for lines V."""
         if not self.multiplications and self.data.gram is not None:
-            return lines @ self.data.gram + self.ridge * lines
+            return np.asarray(lines @ self.data.gram + self.ridge * lines)
         (total,) = self.data.rows.for_scores(len(lines)).reduce(
             lambda block: (block.X.sums(block.X.scores(lines) * self.row_factor(block)),)
         )

@@ -85,4 +85,4 @@ class RowSpaceModel(Model):
     def _scores(self, a: Floats) -> Floats:
         z = self._kernel.times(a) if self._factor is None else a @ self._matrix
         z -= (z @ self._centre)[:, None]
-        return z
+        return np.asarray(z)

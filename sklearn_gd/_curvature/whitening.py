@@ -85,7 +85,7 @@ class Whitening(NamedTuple):
     def solve(self, gradient: Floats) -> Floats:
         """Return the inverse times each line of `gradient`."""
         if len(self.strong) <= MAX_WRITTEN:
-            return gradient @ self.lines.T @ self.lines
+            return np.asarray(gradient @ self.lines.T @ self.lines)
         return self.strong.combined(self.strong.times(gradient))
 
     def clean_null(self, measure: Measure, noise: Floats) -> Floats:

@@ -313,10 +313,10 @@ def _by_class(summaries: list[Summary]) -> tuple[Array | None, Floats, Floats]:
         return summaries[0].classes, summaries[0].counts, summaries[0].totals
     counts = np.concatenate([summary.counts for summary in summaries])
     totals = np.concatenate([summary.totals for summary in summaries])
-    if summaries[0].classes is None:
+    labels = [summary.classes for summary in summaries if summary.classes is not None]
+    if not labels:
         return None, counts, totals
-    labels = np.concatenate([summary.classes for summary in summaries])
-    classes, codes = np.unique(labels, return_inverse=True)
+    classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
     counts, totals = (np.bincount(codes, part).astype(float) for part in (counts, totals))
     return classes, counts, totals
 

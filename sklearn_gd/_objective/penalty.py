@@ -216,7 +216,7 @@ class Penalty:
             theta < self._upper, np.where(theta < 0, self._l1, -self._l1), -inf
         )
         most = np.where(theta > self._lower, np.where(theta > 0, -self._l1, self._l1), inf)
-        return np.minimum(np.maximum(gradient, least), most)
+        return np.asarray(np.minimum(np.maximum(gradient, least), most))
 
     def sides(self) -> tuple[Floats, Array]:
         """Return the L1 strengths and, where zero is special, mark its open sides."""
@@ -229,7 +229,8 @@ class Penalty:
         """
         ordered, count = np.sort(theta, axis=0), len(theta)
         low, high = ordered[(count - 1) // 2], ordered[count // 2]
-        return np.where(self._l1 > 0, np.where(np.abs(low) < np.abs(high), low, high), 0.0)
+        nearer = np.where(np.abs(low) < np.abs(high), low, high)
+        return np.asarray(np.where(self._l1 > 0, nearer, 0.0))
 
     def blocks(self, direction: Floats) -> Array:
         """Mark the entries whose bound or penalty stops a long move along `direction`."""

@@ -53,7 +53,7 @@ class LossCurveDisplay(Display):
         plain_legend(ax, [(line.get_label(), line) for line in lines], loc="best")
 
         curves = [line.get_ydata() for line in lines]
-        low, high = min(map(np.min, curves)), max(map(np.max, curves))
+        low, high = min(c.min() for c in curves), max(c.max() for c in curves)
         if bounded := [curve.max() for curve in curves if not _runs_away(curve)]:
             high = min(high, max(*bounded, HEADROOM * max(curve[0] for curve in curves)))
         for line, curve in zip(lines, curves, strict=True):

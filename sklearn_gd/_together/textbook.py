@@ -50,7 +50,7 @@ class TextbookDescents:
             n_steps += len(self._history) - 1
             goes_on = np.ones(len(lines), dtype=bool)
             for place, values in enumerate(np.array(self._history[1:]).T.tolist()):
-                self._curves[line := lines[place]] += values
+                self._curves[line := int(lines[place])] += values
                 if descent := self._ended(place, line, point, n_steps == max_iter):
                     goes_on[place] = False
                     yield int(line), descent
