@@ -67,6 +67,17 @@ def test_nearly_equal_rare_columns_get_their_long_move(n_rows, rng):
     assert_optimal(GDLogisticRegression(), X, y)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_more_levels_than_rows_from_a_bad_start(seed):
+    rng = np.random.default_rng(seed)
+    numbers = rng.normal(size=(60, 3))
+    X = np.hstack([numbers, *(np.eye(n)[rng.integers(0, n, 60)] for n in (200, 100))])
+    y = rng.integers(0, 3, 60)
+    model = GDLogisticRegression(l2=1e-4, warm_start=True).fit(X, rng.permutation(y))
+    best = optimum(X, y, True, l2=1e-4)
+    assert cost(model.fit(X, y), X, y) == pytest.approx(best, rel=1e-8, abs=0)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_on_a_device(device, dtype, rng):
     X, y = table("binary", 70_000, rng)

@@ -26,6 +26,7 @@ HARD_SEEDS = {
     "separation among powers of the year": 2721,
     "float32 output that is fitted far better than the others": 12539,
     "outlier that a class's rough matrix leaves out": 5117,
+    "rare levels among more columns than rows": 10949,
 }
 
 

@@ -39,6 +39,8 @@ class Objective(NamedTuple):
     def rare_values(self) -> RareValues | None:
         """The columns on which to restrain a move, if that could help and do no harm."""
         data, penalty = self
+        if data.rows.n_columns >= data.rows.n_rows:
+            return None  # it would leave the span of the rows, which is all that models see
         # With no penalty, it would lead away from the least norm and hide separation.
         is_safe = data.fit_intercept and penalty.is_smooth and not self.may_lack_minimum
         return data.rare_values if is_safe and isinstance(data.loss, ClassLoss) else None
