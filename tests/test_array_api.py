@@ -10,8 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 
 from sklearn_gd import GDLinearRegressionCV, GDLogisticRegressionCV, penalty_path
-from sklearn_gd._data.device import DeviceMatrix
-from tests.reference import KINDS, cost, estimator, make, optimum
+from tests.reference import KINDS, estimator, make
 from tests.sweep.judge import FAULTS, judge
 
 
@@ -117,17 +116,6 @@ def test_labels_keep_their_type(device, kind, dtype):
     expected = estimator(kind).fit(X, y).predict(X)
     labels = estimator(kind).fit(device.put(X), y).predict(device.put(X))
     assert_array_equal(device.get(labels), expected, strict=True)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_gpu_reaches_the_optimum_by_its_own_prices(device, kind, monkeypatch):
-    monkeypatch.setattr(DeviceMatrix, "is_on_gpu", True)
-    Z, y = make(kind, 3000, 700 if kind != "multinomial" else 200)
-    X = Z + 0.9 * np.roll(Z, 1, axis=1)
-    model = estimator(kind, l2=1.0).fit(device.put(X), y)
-    model.coef_, model.intercept_ = device.get(model.coef_), device.get(model.intercept_)
-    best = optimum(X, y, kind != "linear", l2=1.0)
-    assert cost(model, X, y) == pytest.approx(best, rel=1e-8)
 
 
 def test_numpy_x_with_labels_on_a_device(device):

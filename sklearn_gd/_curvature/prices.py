@@ -8,8 +8,6 @@ from sklearn_gd._objective.losses.base import Loss
 # Seconds for: a few calls from Python; reading a value from memory, twice over;
 # a stored value in two sparse products; a multiplication in a matrix product.
 CALLS, READ, SPARSE_READ, PRODUCT = 4e-5, 0.25e-9, 1e-9, 0.015e-9
-# A GPU works on rows so many times as fast, but takes this long to start and to answer.
-GPU_SPEEDUP, GPU_WAIT = 30, 4e-4
 # At most: a banded factor's price, its cells for each value of X, and its share of a row.
 BAND_PASSES, BAND_CELLS, BAND_SHARE = 30, 10, 1 / 8
 UNEVEN = 4  # the mean square of the levels' sizes, over the square of their mean
@@ -20,8 +18,9 @@ def pass_seconds(rows: Rows, loss: Loss, n_scores: int = 0) -> float:
     n_scores = n_scores or rows.n_scores
     read = SPARSE_READ * (1 + n_scores) / 2 if rows.is_sparse else READ * (4 + n_scores) / 5
     losses = rows.n_rows * n_scores * loss.nanoseconds * 1e-9
-    on_theta = 40 * n_scores * (rows.n_columns + 1) * READ
-    return CALLS + _beside(rows, rows.n_values * read + losses) + on_theta
+    return (
+        CALLS + rows.n_values * read + losses + 40 * n_scores * (rows.n_columns + 1) * READ
+    )
 
 
 def gram_seconds(rows: Rows, width: int | None = None) -> float:
@@ -32,7 +31,7 @@ def gram_seconds(rows: Rows, width: int | None = None) -> float:
         pairs = rows.n_values**2 / rows.n_rows
         products = min(products, pairs * SPARSE_SLOWDOWN * PRODUCT)
         products += 4 * rows.n_values * SPARSE_READ
-    return 2 * CALLS + _beside(rows, products) + factor_seconds(width)
+    return 2 * CALLS + products + factor_seconds(width)
 
 
 def factor_seconds(side: int) -> float:
@@ -54,8 +53,7 @@ def elimination_seconds(rows: Rows, layout: Layout) -> float:
 
 def coupled_seconds(rows: Rows, side: int) -> float:
     """Price a dense Hessian of this side, for lines of θ that interact."""
-    per_row = side * (side * PRODUCT / 1.5 + 8 * READ)
-    return 2 * CALLS + _beside(rows, rows.n_rows * per_row) + side / 2 * per_row
+    return 2 * CALLS + side * (rows.n_rows + side / 2) * (side * PRODUCT / 1.5 + 8 * READ)
 
 
 def span_seconds(rows: Rows) -> float:
@@ -84,8 +82,3 @@ def widest_band(rows: Rows, loss: Loss) -> int:
         return -1  # it is formed once for many factors, and yet too dear
     by_memory = BAND_CELLS * rows.n_values / width
     return int(min((budget / width / PRODUCT) ** 0.5, by_memory, BAND_SHARE * width))
-
-
-def _beside(rows: Rows, seconds: float) -> float:
-    """Price work that is done where the rows are. Factors are always made on the host."""
-    return GPU_WAIT + seconds / GPU_SPEEDUP if rows.is_on_gpu else seconds

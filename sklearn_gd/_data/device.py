@@ -8,9 +8,7 @@ from sklearn_gd._data.matrix import Matrix
 from sklearn_gd._sklearn import to_numpy, widest_float
 from sklearn_gd._types import Array, Floats
 
-# A device has no cache to fit, only scratch space to bound, and each block costs a wait.
-MIN_BLOCK_BYTES, MAX_BLOCK_BYTES, BLOCK_SHARE = 256 << 20, 1 << 30, 1 / 8
-DLPACK_HOST_MEMORY = 1, 3  # plain, and pinned
+BLOCK_BYTES = 256 << 20  # a device has no cache to fit, only scratch space to bound
 TRIAL_SIDE = 128  # large enough to be given to tensor cores
 
 
@@ -36,10 +34,6 @@ class DeviceMatrix(Matrix):
     def device(self) -> Any:
         return self.values.device
 
-    @property
-    def is_on_gpu(self) -> bool:
-        return self.values.__dlpack_device__()[0] not in DLPACK_HOST_MEMORY
-
     def put(self, values: Floats) -> Array:
         values = np.ascontiguousarray(values)
         return self.xp.asarray(values, dtype=self.dtype, device=self.device)
@@ -61,8 +55,7 @@ class DeviceMatrix(Matrix):
         return self._picked(index, axis=0)
 
     def block_rows(self, n_scores: int) -> int:
-        size = min(max(BLOCK_SHARE * 8 * self.n_values, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES)
-        return int(size // (8 * (self.shape[1] + 4 * n_scores)) + 1)
+        return int(BLOCK_BYTES // (8 * (self.shape[1] + 4 * n_scores)) + 1)
 
     def _picked(self, index: Array, axis: int) -> Self:
         index = self.xp.asarray(index, device=self.device)

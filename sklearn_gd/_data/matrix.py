@@ -51,10 +51,6 @@ class Matrix:
         return "cpu"
 
     @property
-    def is_on_gpu(self) -> bool:
-        return False
-
-    @property
     def n_values(self) -> int:
         """The number of stored values."""
         return self.shape[0] * self.shape[1]

@@ -37,7 +37,6 @@ class Rows:
     least_weight: float  # no row that counts has less
     is_sparse: bool
     in_memory: bool = True  # NumPy or SciPy, in this process
-    is_on_gpu: bool = False
     is_double: bool = True  # X is stored as float64
     data_eps: float = EPS  # the rounding of X as the user stored it
     eps: float = EPS  # the rounding of arithmetic on a block

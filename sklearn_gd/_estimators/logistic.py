@@ -293,13 +293,9 @@ def _labels(classes: Array, scores: Array, xp: Any) -> Array:
         positions = xp.argmax(scores, axis=0)
     if xp is np:
         return classes.take(positions)
-    if classes.dtype.kind in "bif":
-        labels = move_to(classes, xp=xp, device=scores.device)
-        return xp.take(labels, xp.astype(positions, xp.int32))
-    # PyTorch cannot index most unsigned integers, and no device holds text.
     labels = classes.take(to_numpy(positions))
-    is_unsigned = classes.dtype.kind == "u"
-    return move_to(labels, xp=xp, device=scores.device) if is_unsigned else labels
+    on_device = labels.dtype.kind in "biuf"  # devices hold no text
+    return move_to(labels, xp=xp, device=scores.device) if on_device else labels
 
 
 def _from_best(scores: Array, xp: Any) -> Array:

@@ -202,7 +202,6 @@ def _assembled(parts: Pieces, recipe: Recipe, y: Any) -> TrainingSet:
         least_weight=least / unit,
         is_sparse=template.is_sparse,
         in_memory=xp is np and isinstance(blocks, LocalPieces),
-        is_on_gpu=template.is_on_gpu,
         is_double=template.dtype == xp.float64,
         data_eps=SINGLE_EPS if template.dtype == xp.float32 else EPS,
         finest_eps=EPS if template.double == xp.float64 else SINGLE_EPS,

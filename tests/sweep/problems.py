@@ -15,12 +15,7 @@ REGIMES = {
         "MIN_SIDE": 2,
         "MIN_EXPANSION_COLUMNS": 4,
     },
-    "streamed": {
-        "COPY_LIMIT": 64,
-        "BLOCK_BYTES": 1 << 15,
-        "MAX_BLOCK_BYTES": 1 << 15,
-        "MIN_BLOCK_ROWS": 64,
-    },
+    "streamed": {"COPY_LIMIT": 64, "BLOCK_BYTES": 1 << 15, "MIN_BLOCK_ROWS": 64},
     "matrix put off": {"GRAM_PASSES": 0, "LEAST_NORM_PASSES": 1, "CALLS": 1e-8},
     "working sets": {"FIRST_SIZE": 4, "ALL_WORKING": 4},
     "products": {"MAX_FACE": 6, "MAX_SPARSE_FACE": 6, "MAX_BORDER": 8},
