@@ -72,9 +72,7 @@ def judge(seed, device=None):
         tol = 1e-6 if "float32" in problem.storage else 1e-8
         excess = [
             _excess(oracle, lines, tol)
-            for oracle, lines in zip(
-                oracles, np.split(theta, len(oracles), axis=1), strict=True
-            )
+            for oracle, lines in zip(oracles, shares, strict=True)
         ]
     detail += f", {max(excess):.2g} times the allowed gap"
     if warning:
